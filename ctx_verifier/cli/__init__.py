@@ -1,0 +1,1 @@
+"""The ctx-verifier command, one file a subcommand."""

@@ -1,0 +1,1 @@
+"""Evidence about a box, one idea a file."""

@@ -1,0 +1,46 @@
+"""What evidence looks at, and the shape of a piece of evidence."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from ctx_verifier.arrays import Floats, Ints
+from ctx_verifier.frames import Camera
+from ctx_verifier.parts import Part
+
+
+@dataclass(eq=False)
+class View:
+    """The n >= 1 boxes of a frame that a model can judge: finite, with area, of known classes.
+
+    boxes: (n, 4) corners in pixels.
+    classes: (n,) indices into the model's classes.
+    scores: (n,) on an unbounded scale: a probability is given as its logit.
+    poses, camera, stamp, scene: as in the frame.
+    past: (n, k) what earlier frames say of each box; None when there is no history.
+    """
+
+    boxes: Floats
+    classes: Ints
+    scores: Floats
+    poses: Floats | None
+    camera: Camera | None
+    stamp: float | None
+    scene: Floats | None
+    past: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+
+class CannotJudgeError(Exception):
+    """The frame lacks something that the model needs. It passes unchanged, with this message."""
+
+
+class Evidence(Part, ABC):
+    """One kind of evidence about each box."""
+
+    @abstractmethod
+    def measure(self, view: View, local: Floats) -> Floats:
+        """(n, k) features, given each box's calibrated local probability (n,)."""

@@ -1,0 +1,1 @@
+"""From evidence to a verdict: combiners, the MRF and its solver."""

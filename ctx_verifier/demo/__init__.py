@@ -1,0 +1,1 @@
+"""The generated drive, the player, the camera source and the demo detector."""

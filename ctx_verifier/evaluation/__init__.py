@@ -1,0 +1,1 @@
+"""Matching rules, metrics and the report."""

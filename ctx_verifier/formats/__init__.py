@@ -1,0 +1,1 @@
+"""Readers and writers: KITTI, COCO, bags and the Detection2DArray wire format."""

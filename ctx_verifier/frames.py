@@ -1,0 +1,108 @@
+"""The data that every part speaks: boxes, the camera that saw them, and the frame of both."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ctx_verifier.arrays import Bools, Floats, Ints
+from ctx_verifier.errors import InputError
+
+_SYNONYMS = {"person": "pedestrian"}
+
+
+@lru_cache(maxsize=4096)
+def canonical_class(name: str) -> str:
+    """The name under which a class is matched: lower case, with `person` as `pedestrian`."""
+    folded = name.strip().casefold()
+    return _SYNONYMS.get(folded, folded)
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Detections:
+    """The boxes of one image.
+
+    boxes: (n, 4) corners x1, y1, x2, y2 in image pixels, y downwards.
+    scores: (n,) on the detector's own scale.
+    classes: n names, as the detector spells them.
+    poses: (n,) viewing angles in radians (KITTI's alpha), NaN where unknown; or None.
+    """
+
+    boxes: Floats
+    scores: Floats
+    classes: tuple[str, ...]
+    poses: Floats | None
+
+    def __init__(
+        self,
+        boxes: ArrayLike,
+        scores: ArrayLike,
+        classes: Sequence[str],
+        poses: ArrayLike | None = None,
+    ) -> None:
+        count = len(classes)
+        corners = np.asarray(boxes, dtype=np.float64)
+        if corners.size == 0:
+            corners = corners.reshape(0, 4)
+        values = np.asarray(scores, dtype=np.float64)
+        angles = None if poses is None else np.asarray(poses, dtype=np.float64)
+        if isinstance(classes, str) or corners.shape != (count, 4) or values.shape != (count,):
+            raise InputError(
+                "detections need (n, 4) boxes, n scores and a list of n classes, not boxes of shape "
+                f"{corners.shape}, scores of shape {values.shape} and {count} classes"
+            )
+        if angles is not None and angles.shape != (count,):
+            raise InputError(f"{count} detections need {count} poses, not shape {angles.shape}")
+        self.__dict__.update(boxes=corners, scores=values, classes=tuple(classes), poses=angles)
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+    def select(self, rows: Bools | Ints) -> Detections:
+        """The boxes picked by a mask or by indices."""
+        picked = np.arange(len(self))[rows]
+        return Detections(
+            self.boxes[picked],
+            self.scores[picked],
+            [self.classes[row] for row in picked.tolist()],
+            None if self.poses is None else self.poses[picked],
+        )
+
+    def with_scores(self, scores: ArrayLike) -> Detections:
+        """The same boxes with other scores."""
+        return Detections(self.boxes, scores, self.classes, self.poses)
+
+
+@dataclass(frozen=True)
+class Camera:
+    """The size of the image that the boxes refer to, in pixels."""
+
+    width: int
+    height: int
+
+    def __post_init__(self) -> None:
+        if not (self.width > 0 and self.height > 0):
+            raise InputError(f"an image size must be positive, not {self.width}x{self.height}")
+
+
+KITTI_CAMERA = Camera(1242, 375)
+KITTI_FPS = 10.0
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One image's detections.
+
+    camera: None when the image size is unknown.
+    stamp: the capture time in seconds; None for a still, which has no history.
+    scene: the class probabilities of a scene classifier, for models with a scene term.
+    """
+
+    detections: Detections
+    camera: Camera | None = None
+    stamp: float | None = None
+    scene: Floats | None = None

@@ -1,0 +1,81 @@
+"""Runs of frames with their labels: what training and evaluation take."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ctx_verifier.arrays import Bools, Floats, Ints
+from ctx_verifier.errors import InputError
+from ctx_verifier.frames import Frame
+
+DONT_CARE = "dontcare"
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Labels:
+    """The labelled objects of one image.
+
+    boxes: (m, 4) corners in pixels.
+    classes: m names; `DontCare` marks a region that was not labelled.
+    occlusion: KITTI's level, 0 to 3.
+    truncation: the fraction outside the image; KITTI tracking's levels 0, 1, 2 are 0, 0.5, 1.
+    crowd: COCO's `iscrowd`, which also carries VOC's "difficult".
+    tracks: an id that follows one object through a recording, or -1.
+    """
+
+    boxes: Floats
+    classes: tuple[str, ...]
+    occlusion: Floats
+    truncation: Floats
+    crowd: Bools
+    tracks: Ints
+
+    def __init__(
+        self,
+        boxes: ArrayLike,
+        classes: Sequence[str],
+        occlusion: ArrayLike = 0,
+        truncation: ArrayLike = 0,
+        crowd: ArrayLike = False,
+        tracks: ArrayLike = -1,
+    ) -> None:
+        count = len(classes)
+        corners = np.asarray(boxes, dtype=np.float64)
+        if corners.size != 4 * count:
+            raise InputError(f"{count} labels need ({count}, 4) boxes, not shape {corners.shape}")
+        self.__dict__.update(
+            boxes=corners.reshape(count, 4),
+            classes=tuple(classes),
+            occlusion=np.full(count, occlusion, dtype=np.float64),
+            truncation=np.full(count, truncation, dtype=np.float64),
+            crowd=np.full(count, crowd, dtype=np.bool_),
+            tracks=np.full(count, tracks, dtype=np.int64),
+        )
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """The frames of one drive in time order, or a set of stills.
+
+    labels: one entry for each frame, or None when unlabelled. A frame that has objects but no
+        detections is listed too, since its objects are misses.
+    frame_names: each frame's number or image id in its file, for finding its image.
+    """
+
+    name: str
+    frames: Sequence[Frame]
+    labels: Sequence[Labels] | None = None
+    frame_names: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        if self.labels is not None and len(self.labels) != len(self.frames):
+            raise InputError(
+                f"{self.name}: {len(self.frames)} frames, but labels for {len(self.labels)}"
+            )

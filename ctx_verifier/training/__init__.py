@@ -1,0 +1,1 @@
+"""Fitting, folds and model selection."""

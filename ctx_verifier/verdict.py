@@ -1,0 +1,40 @@
+"""The answer for one frame."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ctx_verifier.arrays import Bools, Floats
+from ctx_verifier.frames import Detections
+
+
+@dataclass(eq=False)
+class Verdict:
+    """What became of each input box; every array has one entry for each, in the input's order.
+
+    scores: the scores to publish: new where judged, else the detector's.
+    judged: False where a box passes unchanged because it cannot be judged.
+    rejected: the boxes that the MRF rejects, also when pruning is switched off.
+    keep: the boxes to publish: all but the rejected ones, or all when pruning is switched off.
+    notices: why boxes passed unchanged, one sentence for each cause.
+    """
+
+    input: Detections
+    scores: Floats
+    judged: Bools
+    rejected: Bools
+    keep: Bools
+    notices: tuple[str, ...] = ()
+    _explain: Callable[[], dict[int, str]] = field(default=dict, repr=False)
+
+    @property
+    def detections(self) -> Detections:
+        """The boxes to publish, with their new scores."""
+        return self.input.with_scores(self.scores).select(self.keep)
+
+    @cached_property
+    def reasons(self) -> dict[int, str]:
+        """The main reason for each rejected box, by its index. Worked out when first asked for."""
+        return self._explain()
