@@ -11,7 +11,7 @@ TESTS = Path(__file__).resolve().parent
 sys.path.append(str(TESTS))
 pytest.register_assert_rewrite("support")
 
-from support.needs import lacking  # noqa: E402
+from support.needs import lacking
 
 for wider_discovery in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"):
     os.environ.pop(wider_discovery, None)
