@@ -4,10 +4,16 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from ctx_verifier.arrays import Floats, Ints
 from ctx_verifier.frames import Camera
+from ctx_verifier.geometry import ious
 from ctx_verifier.parts import Part
+
+DUPLICATE_IOU = 0.5
 
 
 @dataclass(eq=False)
@@ -32,6 +38,15 @@ class View:
 
     def __len__(self) -> int:
         return len(self.scores)
+
+    @cached_property
+    def duplicates(self) -> tuple[Ints, Ints]:
+        """The pairs of one class that overlap so much that they may show one object."""
+        close = ious(self.boxes, self.boxes) >= DUPLICATE_IOU
+        close &= self.classes[:, None] == self.classes
+        np.fill_diagonal(close, False)
+        first, second = np.nonzero(close)
+        return first, second
 
 
 class CannotJudgeError(Exception):

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ctx_verifier.arrays import Bools, Ints
 from ctx_verifier.context.view import View
-from ctx_verifier.recordings import Labels
+from ctx_verifier.evaluation.matching import covers, match
+from ctx_verifier.recordings import Labels, Recording
+from ctx_verifier.screening import Screen
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,3 +26,18 @@ class Example:
     labels: Labels
     outcomes: Ints
     covers: Bools
+
+
+def examples_of(
+    recording: Recording, drive: int, classes: Sequence[str], score_scale: str, protocol: str
+) -> list[Example]:
+    """The frames of a labelled recording that hold something to judge."""
+    screen = Screen(classes, score_scale)
+    examples = []
+    for frame, labels in zip(recording.frames, recording.labels or (), strict=True):
+        view, judged, _ = screen(frame)
+        if view is not None:
+            outcomes, _ = match(frame.detections, labels, protocol)
+            covered = covers(frame.detections, labels)
+            examples.append(Example(drive, view, labels, outcomes[judged], covered[judged]))
+    return examples

@@ -1,0 +1,40 @@
+"""The recall budget: how deep pruning may cut for a stated loss of objects."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ctx_verifier.arrays import Floats
+from ctx_verifier.errors import InputError
+from ctx_verifier.parts import Part
+
+MAX_RECALL_LOSS = 0.2
+KEEP_ALL = -1e4  # a cut below every worth, and still small enough for the solver's integers
+
+
+def check_budget(loss: float) -> float:
+    """The budget, if it is in range."""
+    if isinstance(loss, bool) or not isinstance(loss, int | float) or not 0 <= loss <= MAX_RECALL_LOSS:
+        raise InputError(f"max_recall_loss is a share from 0 to {MAX_RECALL_LOSS}, not {loss!r}")
+    return loss
+
+
+@dataclass(frozen=True, eq=False)
+class Budget(Part, kind="budget"):
+    """What each depth of cut cost on drives held out of training.
+
+    depths: (modes, classes, steps) cuts on a box's worth, rising.
+    losses: (modes, classes, steps) an upper estimate of the share of covered objects lost, rising.
+    default: the budget to use unless the user states one.
+    """
+
+    depths: Floats
+    losses: Floats
+    default: float
+
+    def cuts(self, loss: float) -> Floats:
+        """(modes, classes) the deepest cuts that stay within a budget. Zero prunes nothing."""
+        cuts: Floats = np.where(self.losses < loss, self.depths, KEEP_ALL).max(axis=2)
+        return cuts

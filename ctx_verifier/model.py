@@ -1,0 +1,120 @@
+"""The trained state and its file: a zip of plain arrays with a JSON header, and no pickle."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import pkgutil
+import zipfile
+import zlib
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ctx_verifier import context, decision
+from ctx_verifier.atomic import atomic_output
+from ctx_verifier.decision.budget import Budget
+from ctx_verifier.decision.method import Method
+from ctx_verifier.errors import InputError
+from ctx_verifier.frames import Camera
+from ctx_verifier.parts import pack, unpack
+from ctx_verifier.recordings import Recording
+
+FORMAT_VERSION = 1
+MAX_UNPACKED_BYTES = 1 << 30
+BUNDLED = Path(__file__).with_name("bundled.npz")
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Everything that verifying needs, and a record of where it came from.
+
+    classes: canonical names; other classes pass unchanged.
+    score_scale: "probability", "logit" or "margin".
+    camera: the camera that it was trained on; None when it is tied to none.
+    info: plain JSON: `method`, `sequences`, `fingerprints`, `settings`, `validation`, `warnings`.
+    """
+
+    classes: tuple[str, ...]
+    score_scale: str
+    camera: Camera | None
+    method: Method
+    budget: Budget
+    info: dict[str, Any]
+
+    @classmethod
+    def bundled(cls) -> Model:
+        """The model that comes with the package."""
+        return cls.load(BUNDLED)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Model:
+        """Read a model file. Raises InputError if it is missing, damaged or too new."""
+        try:
+            with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+                return cls._read(arrays)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        except OSError as error:
+            raise InputError(f"{path}: cannot read the model: {error.strerror or error}") from None
+        except _DAMAGE as error:
+            raise InputError(f"{path}: not a ctx_verifier model, or damaged ({error})") from None
+
+    @classmethod
+    def _read(cls, arrays: Any) -> Model:
+        if sum(member.file_size for member in arrays.zip.infolist()) > MAX_UNPACKED_BYTES:
+            raise InputError(f"a model may unpack to {MAX_UNPACKED_BYTES >> 20} MB at most")
+        header = json.loads(arrays["header"].tobytes())
+        if header["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"the model has format version {header['format_version']}, and this release reads "
+                f"up to {FORMAT_VERSION}: upgrade ctx_verifier"
+            )
+        _import_parts()
+        return cls(
+            tuple(header["classes"]),
+            header["score_scale"],
+            header["camera"] and Camera(*header["camera"]),
+            unpack(header["method"], arrays),
+            unpack(header["budget"], arrays),
+            header["info"],
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, whole or not at all."""
+        arrays: dict[str, Any] = {}
+        header = {
+            "format_version": FORMAT_VERSION,
+            "classes": self.classes,
+            "score_scale": self.score_scale,
+            "camera": self.camera and (self.camera.width, self.camera.height),
+            "method": pack(self.method, arrays),
+            "budget": pack(self.budget, arrays),
+            "info": self.info,
+        }
+        arrays["header"] = np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)
+        with atomic_output(Path(path)) as draft, draft.open("wb") as file:
+            np.savez_compressed(file, **arrays)
+
+    def trained_on(self, recording: Recording) -> bool:
+        """Whether a labelled recording was in the training data, under any name or detector."""
+        return fingerprint(recording) in self.info["fingerprints"]
+
+
+def fingerprint(recording: Recording) -> str:
+    """A digest of a recording's labelled boxes, which identify the drive."""
+    digest = hashlib.sha256()
+    for labels in recording.labels or ():
+        digest.update(np.sort(labels.boxes, axis=None).round().astype("<i8").tobytes())
+    return digest.hexdigest()[:16]
+
+
+def _import_parts() -> None:
+    for package in (context, decision):
+        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+            import_module(module.name)
