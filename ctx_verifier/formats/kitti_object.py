@@ -1,0 +1,99 @@
+"""KITTI's object format: one file for each still image."""
+
+from __future__ import annotations
+
+import csv
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ctx_verifier.arrays import Ints
+from ctx_verifier.errors import InputError
+from ctx_verifier.formats.kitti_folders import label_files, text_files
+from ctx_verifier.formats.kitti_rows import Rows, read_rows
+from ctx_verifier.formats.read_options import ReadOptions
+from ctx_verifier.formats.text import read_text
+from ctx_verifier.frames import Frame
+from ctx_verifier.recordings import Labels, Recording
+from ctx_verifier.verdict import Verdict
+
+
+class KittiObject:
+    """A folder of stills: one recording for each drive, or one in all if the drives are unknown."""
+
+    def __init__(self, detections: Path, labels: Path | None, options: ReadOptions) -> None:
+        files = text_files(detections)
+        table = options.drives
+        if table is None and (labels is not None or options.sequences is not None):
+            table = _find_drives(detections, labels)
+        drives = _by_drive(files, table) if table else {detections.resolve().stem: list(files)}
+        drives = {name: drives[name] for name in options.pick(drives, table or detections)}
+        files = {image: files[image] for images in drives.values() for image in images}
+
+        self._rows = {
+            image: read_rows(file, tracking=False, scored=True) for image, file in files.items()
+        }
+        boxes = np.concatenate([rows.boxes for rows in self._rows.values()])
+        camera = options.kitti_camera(boxes, detections)
+        frames = {
+            image: Frame(rows.detections(_all(rows)), camera) for image, rows in self._rows.items()
+        }
+        paired = None if labels is None else label_files(files, labels)
+        self.recordings = [
+            Recording(
+                name,
+                [frames[image] for image in images],
+                None if paired is None else [_read_labels(paired[image]) for image in images],
+                images,
+            )
+            for name, images in drives.items()
+        ]
+
+    def rewritten(self, verdicts: Sequence[Sequence[Verdict]]) -> dict[Path, str]:
+        """The new text of each file, given the verdicts on each recording's frames."""
+        answers = (verdict for drive in verdicts for verdict in drive)
+        return {
+            rows.path: rows.rewritten([(_all(rows), verdict)])
+            for rows, verdict in zip(self._rows.values(), answers, strict=True)
+        }
+
+
+def _all(rows: Rows) -> Ints:
+    return np.arange(len(rows.classes))
+
+
+def _read_labels(path: Path) -> Labels:
+    rows = read_rows(path, tracking=False, scored=False)
+    return rows.labels(_all(rows))
+
+
+def _find_drives(detections: Path, labels: Path | None) -> Path | None:
+    folders = [*([labels.resolve().parent] if labels else []), *detections.resolve().parents[:2]]
+    return next((path for folder in folders if (path := folder / "drives.csv").is_file()), None)
+
+
+def _by_drive(files: dict[str, Path], table: Path) -> dict[str, list[str]]:
+    """Each drive's images, in the order of the `frame` column if there is one."""
+    reader = csv.DictReader(read_text(table).splitlines(), restval="")
+    place = {}
+    try:
+        reader.fieldnames = [name.strip().casefold() for name in reader.fieldnames or ()]
+        for row in reader:
+            image, drive = row["image"].strip(), row["drive"].strip()
+            if image or drive:
+                # Spreadsheets drop the zeros of 000123.
+                place[image.lstrip("0")] = (drive, float(row.get("frame", 0)))
+    except (KeyError, ValueError, csv.Error):
+        raise InputError(
+            f"{table}:{reader.line_num}: expected the comma-separated columns image, drive "
+            "and, optionally, a frame number, under a header with those names"
+        ) from None
+    for image, file in files.items():
+        if not place.get(image.lstrip("0"), ("",))[0]:
+            raise InputError(f"{table}: gives no drive for the image of {file}")
+    drives = defaultdict(list)
+    for image in sorted(files, key=lambda image: place[image.lstrip("0")]):
+        drives[place[image.lstrip("0")][0]].append(image)
+    return drives

@@ -1,0 +1,159 @@
+"""The rows of KITTI's text files. A tracking row is an object row after a frame and a track id."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from operator import itemgetter
+from pathlib import Path
+
+import numpy as np
+
+from ctx_verifier.arrays import Bools, Floats, Ints
+from ctx_verifier.errors import InputError
+from ctx_verifier.formats.text import read_text
+from ctx_verifier.frames import Detections
+from ctx_verifier.recordings import Labels
+from ctx_verifier.verdict import Verdict
+
+_OBJECT = ("type", "truncated", "occluded", "alpha", "x1", "y1", "x2", "y2")
+_IN_3D = ("h", "w", "l", "x", "y", "z", "ry")
+_NO_POSE = -10.0
+_MAX_FRAME = 10**12
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """One file's rows, with the text that they came from."""
+
+    path: Path
+    lines: list[str]
+    line_of_row: list[int]
+    classes: list[str]
+    columns: dict[str, Floats]
+    boxes: Floats
+
+    def detections(self, rows: Ints) -> Detections:
+        """The given rows as one image's detections."""
+        alpha = self.columns["alpha"][rows]
+        unknown = alpha == _NO_POSE
+        return Detections(
+            self.boxes[rows],
+            self.columns["score"][rows],
+            [self.classes[row] for row in rows.tolist()],
+            None if unknown.all() else np.where(unknown, np.nan, alpha),
+        )
+
+    def labels(self, rows: Ints) -> Labels:
+        """The given rows as one image's labels."""
+        names = (self.classes[row] for row in rows.tolist())
+        truncation = self.columns["truncated"][rows]
+        tracking = "id" in self.columns
+        if tracking:
+            truncation = np.where(truncation % 1 == 0, truncation / 2, truncation)
+        return Labels(
+            self.boxes[rows],
+            # The tracking set's `Person` is the object set's `Person_sitting`, not a pedestrian.
+            ["Person_sitting" if name.casefold() == "person" else name for name in names],
+            self.columns["occluded"][rows],
+            truncation,
+            tracks=self.columns["id"][rows] if tracking else -1,
+        )
+
+    def rewritten(self, verdicts: Iterable[tuple[Ints, Verdict]]) -> str:
+        """The file's text with new scores and without pruned rows; all else stays as it is."""
+        lines = self.lines.copy()
+        for rows, verdict in verdicts:
+            old, new = verdict.input.scores.tolist(), verdict.scores.tolist()
+            for row, keep, before, after in zip(
+                rows.tolist(), verdict.keep.tolist(), old, new, strict=True
+            ):
+                index = self.line_of_row[row]
+                if not keep:
+                    lines[index] = ""
+                elif after != before:
+                    line = lines[index]
+                    head, _, tail = line.rpartition(line.rsplit(None, 1)[1])
+                    lines[index] = f"{head}{after!r}{tail}"
+        return "".join(lines)
+
+    def refuse(self, bad: Bools, cause: str) -> None:
+        """Raise for the first row that is marked, if any is."""
+        if bad.any():
+            raise InputError(f"{self.path}:{self.line_of_row[int(bad.argmax())] + 1}: {cause}")
+
+
+def read_rows(path: Path, *, tracking: bool, scored: bool) -> Rows:
+    """Read a file of detections (`scored`) or labels."""
+    names = (*("frame", "id") * tracking, *_OBJECT, *_IN_3D, *("score",) * scored)
+    numeric = [name for name in names if name != "type" and name not in _IN_3D]
+    numbers_of = itemgetter(*(names.index(name) for name in numeric))
+    type_column = names.index("type")
+
+    lines = read_text(path).splitlines(keepends=True)
+    line_of_row, classes = [], []
+    numbers: list[float] = []
+    for index, line in enumerate(lines):
+        fields = line.split()
+        if not fields:
+            continue
+        if len(fields) != len(names):
+            raise InputError(f"{path}:{index + 1}: {_wrong_width(len(fields), names)}")
+        try:
+            numbers.extend(map(float, numbers_of(fields)))
+        except ValueError:
+            cause = _bad_number(numeric, numbers_of(fields))
+            raise InputError(f"{path}:{index + 1}: {cause}") from None
+        line_of_row.append(index)
+        classes.append(fields[type_column])
+
+    table = np.array(numbers).reshape(-1, len(numeric))
+    x1 = numeric.index("x1")
+    columns = dict(zip(numeric, table.T, strict=True))
+    rows = Rows(path, lines, line_of_row, classes, columns, table[:, x1 : x1 + 4])
+    broken = ~np.isfinite(table).all(axis=1)
+    if broken.any():
+        rows.refuse(broken, _bad_number(numeric, map(str, table[broken][0].tolist())))
+    _check_values(rows)
+    return rows
+
+
+def _check_values(rows: Rows) -> None:
+    if "frame" in rows.columns:
+        frame, track = rows.columns["frame"], rows.columns["id"]
+        rows.refuse(
+            (frame % 1 != 0) | (frame < 0) | (frame > _MAX_FRAME),
+            f"the frame must be a whole number from 0 to {_MAX_FRAME:,}",
+        )
+        rows.refuse((track % 1 != 0) | (abs(track) > 2**53), "the id must be a whole number")
+    inverted = (rows.boxes[:, 2:] < rows.boxes[:, :2]).any(axis=1)
+    # A detector that clips its boxes can invert a few; those pass unjudged.
+    if "score" not in rows.columns or np.count_nonzero(inverted) > len(inverted) / 4:
+        rows.refuse(inverted, "the box ends before it starts: give x1 y1 x2 y2, not a size")
+
+
+def _wrong_width(found: int, names: tuple[str, ...]) -> str:
+    scored = "score" in names
+    kind = f"{'tracking' if 'frame' in names else 'object'} {'detection' if scored else 'label'}"
+    hint = ""
+    if found == len(names) + (-1 if scored else 1):
+        hint = (
+            "; is the score missing, or are these labels?" if scored else "; are these detections?"
+        )
+    return (
+        f"a KITTI {kind} has {len(names)} columns separated by spaces "
+        f"({' '.join(names)}), but this line has {found}{hint}"
+    )
+
+
+def _bad_number(names: Iterable[str], fields: Iterable[str]) -> str:
+    name, field = next(pair for pair in zip(names, fields, strict=True) if not _is_finite(pair[1]))
+    return f"{name} must be a finite number, not {field[:40]!r}"
+
+
+def _is_finite(field: str) -> bool:
+    try:
+        return math.isfinite(float(field))
+    except ValueError:
+        return False

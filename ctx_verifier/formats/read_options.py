@@ -1,0 +1,75 @@
+"""What a user can say about detections that their files do not."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ctx_verifier.arrays import Floats
+from ctx_verifier.errors import InputError
+from ctx_verifier.frames import KITTI_CAMERA, KITTI_FPS, Camera
+
+if TYPE_CHECKING:
+    from ctx_verifier.formats.bag_options import BagOptions
+
+# Real boxes stick out of their image, but their centres rarely do.
+_MAX_SHARE_OUTSIDE = 0.05
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read detections and labels.
+
+    sequences: the names or numbers of the sequences to read; None for all.
+    camera: the image size; None for the format's own.
+    fps: the frame rate of KITTI tracking files.
+    image_info: a COCO instances file with the class names and image sizes of a results file.
+    drives: a CSV file that gives the drive of each image in a KITTI object folder.
+    bag: how to find and read the detections in a bag.
+    """
+
+    sequences: tuple[str, ...] | None = None
+    camera: Camera | None = None
+    fps: float = KITTI_FPS
+    image_info: Path | None = None
+    drives: Path | None = None
+    bag: BagOptions | None = None
+
+    def pick(self, names: Collection[str], source: Path) -> list[str]:
+        """The names that `sequences` selects, in their own order. `3` selects `0003`."""
+        if self.sequences is None:
+            return list(names)
+        present = {_unpadded(name) for name in names}
+        for wanted in self.sequences:
+            if _unpadded(wanted) not in present:
+                listed = ", ".join(list(names)[:20]) + (", ..." if len(names) > 20 else "")
+                raise InputError(f"{source}: has no sequence {wanted}; it has {listed}")
+        chosen = {_unpadded(wanted) for wanted in self.sequences}
+        return [name for name in names if _unpadded(name) in chosen]
+
+    def kitti_camera(self, boxes: Floats, source: Path) -> Camera | None:
+        """The given camera, else KITTI's if the boxes can have come from it, else None."""
+        camera = self.camera or KITTI_CAMERA
+        centres = boxes[:, :2] / 2 + boxes[:, 2:] / 2
+        outside = np.count_nonzero((centres > (camera.width, camera.height)).any(axis=1))
+        if outside <= _MAX_SHARE_OUTSIDE * len(boxes):
+            return camera
+        _log.warning(
+            "%s: %d of %d boxes lie outside %dx%d; %s",
+            *(source, outside, len(boxes), camera.width, camera.height),
+            "check --image-size"
+            if self.camera
+            else "this is not KITTI's camera, so describe it with --image-size and --fps",
+        )
+        return self.camera
+
+
+def _unpadded(name: str) -> str:
+    return name.lstrip("0") if name.isdecimal() else name

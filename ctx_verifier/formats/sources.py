@@ -1,0 +1,79 @@
+"""Open detections in any format as recordings."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from ctx_verifier.errors import InputError
+from ctx_verifier.formats.coco import CocoResults
+from ctx_verifier.formats.kitti_folders import is_tracking, label_files, text_files
+from ctx_verifier.formats.kitti_object import KittiObject
+from ctx_verifier.formats.kitti_tracking import KittiTracking, with_labels
+from ctx_verifier.formats.pairing import check_pairing
+from ctx_verifier.formats.read_options import ReadOptions
+from ctx_verifier.recordings import Recording
+
+DetectionFiles = KittiTracking | KittiObject | CocoResults
+
+
+def read_recordings(
+    detections: str | os.PathLike[str],
+    labels: str | os.PathLike[str] | None = None,
+    options: ReadOptions | None = None,
+) -> list[Recording]:
+    """Read a KITTI tracking file or folder, a KITTI object folder, COCO results or a bag.
+
+    Raises InputError for malformed input, and for labels that belong to other detections.
+    """
+    options = options or ReadOptions()
+    source, truth = Path(detections), None if labels is None else Path(labels)
+    if is_bag(source):
+        recordings = [_read_bag(source, truth, options)]
+    else:
+        recordings = open_files(source, truth, options).recordings
+    if truth is not None:
+        check_pairing(recordings, source, truth)
+    return recordings
+
+
+def open_files(detections: Path, labels: Path | None, options: ReadOptions) -> DetectionFiles:
+    """Read detections that are not a bag, in a form that can also write them again."""
+    paths = [detections] if labels is None else [detections, labels]
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder")
+    if labels is not None and _is_coco(labels) != _is_coco(detections):
+        raise InputError(
+            f"{labels}: not in the format of {detections}; COCO results need a COCO instances "
+            "file, and KITTI detections need KITTI labels"
+        )
+    if _is_coco(detections):
+        return CocoResults(detections, labels, options)
+    tracking = is_tracking(file for path in paths for file in text_files(path).values())
+    return (KittiTracking if tracking else KittiObject)(detections, labels, options)
+
+
+def default_protocol(detections: Path) -> str:
+    """The scoring rules that go with a format."""
+    return "voc" if _is_coco(detections) else "driving"
+
+
+def is_bag(path: Path) -> bool:
+    return path.suffix in (".mcap", ".db3", ".bag") or (path / "metadata.yaml").exists()
+
+
+def _is_coco(path: Path) -> bool:
+    return path.suffix.lower() == ".json"
+
+
+def _read_bag(path: Path, labels: Path | None, options: ReadOptions) -> Recording:
+    # Imported here, as rosbags is slow to load and missing from apt.
+    from ctx_verifier.formats.bag_recording import read_bag
+
+    recording = read_bag(path, options.bag, numbered=labels is not None)
+    options.pick([recording.name], path)
+    if labels is None:
+        return recording
+    paired = label_files({recording.name: path}, labels)
+    return with_labels(recording, paired[recording.name], options)

@@ -1,0 +1,14 @@
+"""Reading a text file."""
+
+from pathlib import Path
+
+from ctx_verifier.errors import InputError
+
+
+def read_text(path: Path) -> str:
+    """The file's text, with its line ends as they are."""
+    try:
+        return path.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from None
