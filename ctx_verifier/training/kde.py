@@ -1,0 +1,88 @@
+"""Gaussian product-kernel density estimates, evaluated exactly on a grid."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ctx_verifier.arrays import Bools, Floats
+
+# The density added to both sides of Bayes' rule, in peaks of one sample's kernel. It makes the
+# posterior fall back to the prior far from all samples.
+DOUBT = 0.01
+NARROWEST = 1e-3
+_CHUNK = 2048
+
+
+def silverman(samples: Floats, narrowest: Floats | float = NARROWEST) -> Floats:
+    """(d,) bandwidths h = 1.06 min(std, iqr) n^(-1/5) for (n, d) samples."""
+    lower, upper = np.percentile(samples, [25, 75], axis=0)
+    deviation = samples.std(axis=0)
+    # Tied values can leave no interquartile range.
+    spread = np.where(upper > lower, np.minimum(deviation, upper - lower), deviation)
+    bandwidths: Floats = np.maximum(1.06 * spread * len(samples) ** -0.2, narrowest)
+    return bandwidths
+
+
+def _row_products(kernels: Sequence[Floats], count: int) -> Floats:
+    product: Floats = np.ones((count, 1))
+    for kernel in kernels:
+        product = (product[:, :, None] * kernel[:, None, :]).reshape(count, -1)
+    return product
+
+
+def kernel_sums(
+    axes: Sequence[Floats], samples: Floats, bandwidths: Floats, angle: int | None = None
+) -> Floats:
+    """The sum of kernels of peak 1 at each point of a grid. Axis number `angle` wraps at pi.
+
+    A product kernel separates, so the whole grid is one matrix product.
+    """
+    sums = np.zeros([len(knots) for knots in axes])
+    for start in range(0, len(samples), _CHUNK):
+        chunk = samples[start : start + _CHUNK]
+        kernels = []
+        for axis, knots in enumerate(axes):
+            gaps = knots - chunk[:, axis, None]
+            if axis == angle:
+                gaps = (gaps + np.pi) % (2 * np.pi) - np.pi
+            # The cap keeps products clear of subnormal numbers, which are very slow.
+            kernels.append(np.exp(-np.minimum(0.5 * (gaps / bandwidths[axis]) ** 2, 100)))
+        middle = len(axes) // 2
+        left, right = (_row_products(k, len(chunk)) for k in (kernels[:middle], kernels[middle:]))
+        sums += (left.T @ right).reshape(sums.shape)
+    return sums
+
+
+def share(true: Bools) -> float:
+    """The share of true cases, kept off 0 and 1 by half a case each way."""
+    return (float(true.sum()) + 0.5) / (len(true) + 1)
+
+
+def log_odds(probability: float) -> float:
+    """The logit."""
+    return float(np.log(probability / (1 - probability)))
+
+
+def posterior_log_odds(
+    axes: Sequence[Floats],
+    samples: Floats,
+    true: Bools,
+    prior: float,
+    *,
+    angle: int | None = None,
+    narrowest: Floats | float = NARROWEST,
+    doubt: float = DOUBT,
+) -> Floats:
+    """Bayes' rule on a grid, with one density for the true samples and one for the false."""
+    odds = np.full([len(knots) for knots in axes], log_odds(prior))
+    if not len(samples):
+        return odds
+    floor = doubt / (len(samples) * silverman(samples, narrowest).prod())
+    for sign, group in ((1, samples[true]), (-1, samples[~true])):
+        if len(group):
+            bandwidths = silverman(group, narrowest)
+            density = kernel_sums(axes, group, bandwidths, angle) / (len(group) * bandwidths.prod())
+            odds += sign * np.log1p(density / floor)
+    return odds

@@ -1,0 +1,56 @@
+"""The boxes of many frames as flat arrays, and samples of the pairs within a frame."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ctx_verifier.arrays import Bools, Floats, Ints
+from ctx_verifier.evaluation.matching import IGNORED, TRUE
+from ctx_verifier.training.examples import Example
+
+
+@dataclass(frozen=True, eq=False)
+class Boxes:
+    """Every box of some examples, in their order. `known` marks those that are not ignored."""
+
+    frames: Ints
+    classes: Ints
+    scores: Floats
+    true: Bools
+    known: Bools
+
+    @classmethod
+    def of(cls, examples: Sequence[Example]) -> Boxes:
+        """Concatenate the examples' boxes."""
+        outcomes = np.concatenate([example.outcomes for example in examples])
+        return cls(
+            np.repeat(np.arange(len(examples)), [len(example.view) for example in examples]),
+            np.concatenate([example.view.classes for example in examples]),
+            np.concatenate([example.view.scores for example in examples]),
+            outcomes == TRUE,
+            outcomes != IGNORED,
+        )
+
+    def labelled(self) -> tuple[Floats, Ints, Bools]:
+        """The scores, classes and truth of the boxes that are not ignored."""
+        return self.scores[self.known], self.classes[self.known], self.true[self.known]
+
+    def pairs(
+        self, judged: Bools, voters: Bools, limit: int, rng: np.random.Generator
+    ) -> tuple[Ints, Ints]:
+        """Rows (i, j) of up to `limit` pairs of a judged box and another voter in its frame.
+
+        They are drawn evenly, come in random order, and the full list is never built.
+        """
+        rows, columns = np.flatnonzero(judged), np.flatnonzero(voters)
+        starts = np.searchsorted(self.frames[columns], self.frames[rows], side="left")
+        counts = np.searchsorted(self.frames[columns], self.frames[rows], side="right") - starts
+        counts -= voters[rows]
+        ends, total = counts.cumsum(), int(counts.sum())
+        drawn = rng.choice(total, min(limit, total), replace=False)
+        owner = np.searchsorted(ends, drawn, side="right")
+        i, place = rows[owner], starts[owner] + drawn - (ends - counts)[owner]
+        return i, columns[place + (voters[i] & (columns[place] >= i))]
