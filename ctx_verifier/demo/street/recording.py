@@ -1,0 +1,91 @@
+"""What an imperfect detector would report on the generated street."""
+
+import numpy as np
+
+from ctx_verifier.arrays import Floats
+from ctx_verifier.demo.street.world import (
+    CAR,
+    IMAGE_CORNER,
+    PEDESTRIAN,
+    Actor,
+    label,
+    populate,
+)
+from ctx_verifier.frames import KITTI_CAMERA, KITTI_FPS, Detections, Frame
+from ctx_verifier.recordings import Labels, Recording
+
+FRAMES = 100
+_SCORE_CUT = {CAR: 0.3, PEDESTRIAN: 0.5}
+_PHANTOMS_PER_FRAME = 0.6
+_DUPLICATE_CHANCE = 0.05
+
+_Box = tuple[Floats, float, str]
+
+
+def street_actors(seed: int = 0, frames: int = FRAMES) -> list[Actor]:
+    """The cars and people of `street_recording(seed, frames)`."""
+    return populate(np.random.default_rng(seed), frames / KITTI_FPS)
+
+
+def street_recording(seed: int = 0, frames: int = FRAMES) -> Recording:
+    """A labelled drive with loose boxes, misses, duplicates and flickering phantoms."""
+    rng = np.random.default_rng([seed, 1])
+    actors = street_actors(seed, frames)
+    labels = [label(actors, index / KITTI_FPS) for index in range(frames)]
+    reports = [_sightings(objects, rng) for objects in labels]
+    for first in rng.integers(frames, size=round(_PHANTOMS_PER_FRAME * frames)):
+        box, score, kind = _phantom(rng)
+        for report in reports[first : first + rng.integers(1, 4)]:
+            report.append((_jittered(box, 0.05, rng), score + rng.normal(0, 0.03), kind))
+    return Recording(
+        f"generated-{seed}",
+        [Frame(_cut(report), KITTI_CAMERA, i / KITTI_FPS) for i, report in enumerate(reports)],
+        labels,
+        [str(index) for index in range(frames)],
+    )
+
+
+def _sightings(objects: Labels, rng: np.random.Generator) -> list[_Box]:
+    """Boxes on real objects: the smaller and more hidden, the lower the score."""
+    heights = objects.boxes[:, 3] - objects.boxes[:, 1]
+    ease = np.minimum(heights / 16 - 1.2, 2.8) - 0.9 * objects.occlusion - objects.truncation
+    scores = 1 / (1 + np.exp(-rng.normal(ease, 0.3)))
+    found: list[_Box] = []
+    for box, score, kind in zip(objects.boxes, scores, objects.classes, strict=True):
+        if rng.random() < score + 0.3:
+            found.append((_jittered(box, 0.015, rng), score, kind))
+            if rng.random() < _DUPLICATE_CHANCE:
+                found.append((_jittered(box, 0.1, rng), _low_score(kind, rng), kind))
+    return found
+
+
+def _phantom(rng: np.random.Generator) -> _Box:
+    """A box where nothing is: off the ground, or too small for a place so near."""
+    kind = CAR if rng.random() < 0.7 else PEDESTRIAN
+    if rng.random() < 0.6:
+        height = rng.uniform(35, 95)
+        bottom = rng.uniform(height + 20, 160)
+    else:
+        height, bottom = rng.uniform(28, 50), rng.uniform(300, 370)
+    width = height * (rng.uniform(1.0, 2.2) if kind == CAR else rng.uniform(0.35, 0.55))
+    left = rng.uniform(0, KITTI_CAMERA.width - width)
+    return np.array([left, bottom - height, left + width, bottom]), _low_score(kind, rng), kind
+
+
+def _low_score(kind: str, rng: np.random.Generator) -> float:
+    return _SCORE_CUT[kind] + 0.4 * rng.beta(1.5, 4)
+
+
+def _jittered(box: Floats, spread: float, rng: np.random.Generator) -> Floats:
+    size = np.tile(box[2:] - box[:2], 2)
+    return np.clip(box + size * rng.normal(0, spread, 4), 0, IMAGE_CORNER)
+
+
+def _cut(report: list[_Box]) -> Detections:
+    """The boxes above the detector's threshold, best first, rounded as in a results file."""
+    sure = sorted((row for row in report if row[1] >= _SCORE_CUT[row[2]]), key=lambda row: -row[1])
+    return Detections(
+        np.round([row[0] for row in sure], 2),
+        np.round([row[1] for row in sure], 6),
+        [row[2] for row in sure],
+    )
