@@ -1,0 +1,110 @@
+"""How one detector fills its messages: what its class ids mean, and whose pixels its boxes use."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ctx_verifier.arrays import Floats
+from ctx_verifier.errors import InputError
+from ctx_verifier.formats.cdr import Message
+from ctx_verifier.frames import Camera, canonical_class
+
+NETWORK_FITS = ("stretch", "letterbox", "pad")
+_MAX_REMEMBERED = 4096
+
+
+def camera_of(info: Any) -> Camera | None:
+    """The size of the images that a sensor_msgs/CameraInfo describes; None if it is left empty."""
+    width = (info.roi.width or info.width) // max(info.binning_x, 1)
+    height = (info.roi.height or info.height) // max(info.binning_y, 1)
+    return Camera(int(width), int(height)) if width and height else None
+
+
+def class_names_of(info: Any) -> dict[int, str]:
+    """The names by number in a vision_msgs/LabelInfo."""
+    return {int(entry.class_id): entry.class_name for entry in info.class_map}
+
+
+@dataclass(frozen=True)
+class NetworkInput:
+    """The network's input, for a detector that gives boxes in its pixels.
+
+    fit: how the image was put into it: `stretch`, `letterbox` (centred) or `pad` (at the bottom
+        and the right).
+    """
+
+    size: Camera
+    fit: str
+
+    def __post_init__(self) -> None:
+        if self.fit not in NETWORK_FITS:
+            raise InputError(
+                f"with network_size, network_fit must be one of {', '.join(NETWORK_FITS)}, "
+                f"not {self.fit!r}"
+            )
+
+    def to_image(self, boxes: Floats, camera: Camera) -> Floats:
+        """(n, 4) corners in the camera's pixels."""
+        across, down = self.size.width / camera.width, self.size.height / camera.height
+        if self.fit != "stretch":
+            across = down = min(across, down)
+        if self.fit == "letterbox":
+            left = (self.size.width - across * camera.width) / 2
+            top = (self.size.height - down * camera.height) / 2
+            boxes = boxes - (left, top, left, top)
+        return boxes / (across, down, across, down)
+
+
+class ClassNames:
+    """Turns class ids into names. A number that nothing explains stays a number."""
+
+    def __init__(self, table: Mapping[int, str], known: Collection[str]) -> None:
+        """`table` gives names by number; `known` are the classes of the model."""
+        self._table = table
+        self._known = known
+        self._names: dict[bytes, str] = {}
+        self._numbers: set[str] = set()
+        self._ids_are_bytes = False
+
+    def of(self, message: Message) -> tuple[list[str], str | None]:
+        """The name of each detection's class, and a notice if some are only numbers."""
+        try:
+            names = [self._names[class_id] for class_id in message.class_ids]
+        except KeyError:
+            self._learn(message.class_ids)
+            names = [self._names[class_id] for class_id in message.class_ids]
+        if not self._numbers or self._numbers.isdisjoint(names):
+            return names, None
+        notice = None
+        for row, name in enumerate(names):
+            if name in self._numbers:
+                label = message.id_of(row).decode(errors="replace")  # depthai-ros names it here
+                if not self._table and canonical_class(label) in self._known:
+                    names[row] = label
+                elif self._table:
+                    notice = "some class ids are not in the list of names: check class_names"
+                else:
+                    notice = (
+                        "class ids are numbers, so their boxes pass unchanged: set class_names "
+                        "(coco80, coco91, voc or a list), or publish label_info"
+                    )
+        return names, notice
+
+    def _learn(self, class_ids: list[bytes]) -> None:
+        # ros_deep_learning sends the number as one raw byte; from then on b"1" means 49.
+        raw = any(len(text) == 1 and text < b" " for text in class_ids)
+        if len(self._names) > _MAX_REMEMBERED or (raw and not self._ids_are_bytes):
+            self._names.clear()
+            self._numbers.clear()
+        self._ids_are_bytes |= raw
+        for text in class_ids:
+            name = text.decode(errors="replace")
+            if self._ids_are_bytes and len(text) == 1:
+                name = str(text[0])
+            if name.isdecimal() and len(name) < 10:
+                name = self._table.get(int(name), name)
+                if name.isdecimal() and name not in self._known:
+                    self._numbers.add(name)
+            self._names[text] = name
