@@ -1,0 +1,60 @@
+"""The build, for pip and for colcon. What package.xml states is read from there."""
+
+from pathlib import Path
+from xml.etree import ElementTree
+
+from setuptools import find_packages, setup
+
+NAME = "ctx_verifier"
+# colcon's --symlink-install runs this file through a link, from a folder that lacks the rest.
+ROOT = Path(__file__).resolve().parent
+manifest = ElementTree.parse(ROOT / "package.xml")
+
+
+def files(pattern):
+    return sorted(str(path.relative_to(ROOT)) for path in ROOT.glob(pattern))
+
+
+setup(
+    name=NAME,
+    version=manifest.findtext("version"),
+    description=manifest.findtext("description"),
+    maintainer=manifest.findtext("maintainer"),
+    maintainer_email=manifest.find("maintainer").get("email"),
+    license=manifest.findtext("license"),
+    python_requires=">=3.10",
+    packages=find_packages(include=[NAME, f"{NAME}.*"]),
+    package_data={NAME: ["bundled.npz", "py.typed"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        (f"share/{NAME}", ["package.xml", "resource/commands.dsv"]),
+        (f"share/{NAME}/config", files("config/*")),
+        (f"share/{NAME}/launch", files("launch/*.launch.py")),
+    ],
+    # The lower bounds are Ubuntu 22.04's packages, which ROS 2 Humble runs on.
+    install_requires=[
+        "joblib>=0.17",
+        "numpy>=1.21",
+        "PyYAML>=5.4",
+        "rosbags>=0.11.9,<0.12",
+        "scikit-learn>=0.23",
+        "scipy>=1.8",
+        "threadpoolctl>=3.1",
+        "tqdm>=4.57",
+    ],
+    extras_require={
+        # Not a plain dependency: it would overwrite the cv2 of another OpenCV package.
+        "images": ["opencv-python-headless>=4.5"],
+        "detector": ["pillow", "timm", "torch", "torchvision", "transformers"],
+        "test": ["hypothesis", "psutil", "pycocotools", "pytest"],
+    },
+    entry_points={
+        "console_scripts": [
+            "ctx-verifier = ctx_verifier.cli.main:main",
+            "verifier_node = ctx_verifier.ros.main:main",
+            "player_node = ctx_verifier.demo.player:main",
+            "camera_node = ctx_verifier.demo.camera:main",
+            "detector_node = ctx_verifier.demo.detector_node:main",
+        ],
+    },
+)
