@@ -87,10 +87,9 @@ class Message:
         for row, places in self._hypotheses_at.items():
             if not places:  # no score to write: put back the box's x, which stood in for it
                 doubles[self._score_at[row]] = self._doubles[self._score_at[row]]
-            elif self.scores[row] > 0 and np.count_nonzero(doubles[places] >= scores[row]) > 1:
+            elif 0 < self.scores[row] != scores[row] and sum(doubles[places] >= scores[row]) > 1:
                 # A runner-up would become the best and change the class, so all fall together.
-                if scores[row] != self.scores[row]:
-                    doubles[places] = self._doubles[places] / self.scores[row] * scores[row]
+                doubles[places] = self._doubles[places] / self.scores[row] * scores[row]
         kept = keep.tobytes()
         return self._splice(data, kept) if 0 in kept else bytes(data)
 

@@ -44,7 +44,7 @@ class FrameReader:
         self._scores = ScoreWatch()
         self._last_stamp_ns = -1
         self.set_class_names(class_names or {})
-        self.set_camera(camera)
+        self.camera, self._extents = camera, ExtentWatch(camera)
 
     def set_class_names(self, class_names: Mapping[int, str]) -> None:
         """Say what class numbers mean from now on."""
@@ -52,8 +52,8 @@ class FrameReader:
 
     def set_camera(self, camera: Camera | None) -> None:
         """Say what size the images have from now on."""
-        self.camera = camera
-        self._extents = ExtentWatch(camera)
+        if camera != self.camera:
+            self.camera, self._extents = camera, ExtentWatch(camera)
 
     def read(
         self, message: cdr.Message, arrival: float | None = None, scene: Floats | None = None
@@ -99,10 +99,10 @@ class Answer:
     fault: bool = False
 
     @property
-    def rejected(self) -> bytes | None:
-        """The message of the rejected boxes, made when asked for; None if undecodable."""
+    def rejected(self) -> bytes:
+        """The message of the rejected boxes, made when asked for."""
         if self.message is None:
-            return None
+            return cdr.encode(Detections([], [], []), 0)
         if self.verdict is None:
             scores = self.message.scores
             return self.message.rewrite(scores, np.zeros(len(scores), bool))
@@ -141,3 +141,10 @@ class MessageVerifier:
             self.verifier.reset()
             notice = f"a message passed unchanged after a fault: {error!r}"
             return Answer(data, (notice,), message, fault=True)
+
+    def pass_on(self, data: bytes, notice: str) -> Answer:
+        """Answer a message without judging it."""
+        try:
+            return Answer(data, (notice,), cdr.decode(data))
+        except InputError:
+            return self.answer(data)

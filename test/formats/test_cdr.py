@@ -11,11 +11,13 @@ from hypothesis import strategies as st
 
 from ctx_verifier import Detections, InputError
 from ctx_verifier.formats import cdr
+from support.needs import need_ros
 
-serialization = pytest.importorskip("rclpy.serialization")
-msg = pytest.importorskip("vision_msgs.msg")
+need_ros()
 
-seeded = settings(max_examples=60, derandomize=True, deadline=None, database=None)
+from rclpy import serialization
+from vision_msgs import msg
+
 texts = st.text(st.characters(min_codepoint=1, max_codepoint=0x2FF), max_size=13)
 numbers = st.floats(-2000, 2000)
 
@@ -54,7 +56,6 @@ def best(detection):
     return max(detection.results, key=lambda result: result.hypothesis.score).hypothesis
 
 
-@seeded
 @given(messages())
 def test_decode_reads_what_rclpy_wrote(array):
     message = cdr.decode(serialization.serialize_message(array))
@@ -63,11 +64,8 @@ def test_decode_reads_what_rclpy_wrote(array):
     assert message.poses() is None
     for row, detection in enumerate(array.detections):
         centre, box = detection.bbox.center.position, detection.bbox
-        half = np.array([box.size_x, box.size_y]) / 2
-        assert message.boxes[row].tolist() == [
-            *((centre.x, centre.y) - half),
-            *((centre.x, centre.y) + half),
-        ]
+        x, y, across, down = centre.x, centre.y, box.size_x / 2, box.size_y / 2
+        assert message.boxes[row].tolist() == [x - across, y - down, x + across, y + down]
         assert message.id_of(row).decode() == detection.id
         if detection.results:
             assert message.class_ids[row].decode() == best(detection).class_id
@@ -76,7 +74,6 @@ def test_decode_reads_what_rclpy_wrote(array):
             assert math.isnan(message.scores[row])
 
 
-@seeded
 @given(messages(), st.lists(st.booleans(), min_size=6, max_size=6))
 def test_rewrite_changes_only_scores_and_dropped_boxes(array, mask):
     message = cdr.decode(serialization.serialize_message(array))
@@ -91,7 +88,6 @@ def test_rewrite_changes_only_scores_and_dropped_boxes(array, mask):
     assert len(cdr.decode(data).scores) == keep.sum()
 
 
-@seeded
 @given(messages())
 def test_rewrite_without_changes_gives_the_same_bytes(array):
     data = serialization.serialize_message(array)
@@ -99,7 +95,7 @@ def test_rewrite_without_changes_gives_the_same_bytes(array):
     assert message.rewrite(message.scores, np.ones(len(message.scores), bool)) == data
 
 
-@settings(seeded, max_examples=15)
+@settings(max_examples=15)
 @given(messages())
 def test_every_truncation_is_refused(array):
     data = serialization.serialize_message(array)
@@ -108,7 +104,6 @@ def test_every_truncation_is_refused(array):
             cdr.decode(data[:length])
 
 
-@seeded
 @given(messages(), st.integers(0, 10**6), st.binary(min_size=1, max_size=4))
 def test_corrupt_bytes_are_read_or_refused(array, place, noise):
     data = bytearray(serialization.serialize_message(array))

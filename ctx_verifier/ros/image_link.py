@@ -1,0 +1,150 @@
+"""The node's end of the image process, which runs only while something needs images.
+
+A thread would not do: rclpy holds the GIL while it takes or publishes an image, big messages
+crowd small ones out of a DDS participant's buffers, and a broken cv_bridge can crash a process.
+"""
+
+from __future__ import annotations
+
+import select
+import socket
+import subprocess
+import sys
+import time
+from typing import Any
+
+from ctx_verifier.arrays import Floats
+from ctx_verifier.errors import InputError
+from ctx_verifier.formats.cdr import Message
+from ctx_verifier.formats.messages import Answer
+from ctx_verifier.formats.overlay import PASSED, Mark, marks_of
+from ctx_verifier.frames import Camera
+from ctx_verifier.ros.channel import Channel, Drawing, News, Orders
+from ctx_verifier.ros.diagnostics import Monitor
+from ctx_verifier.ros.inlet import RELIABLE
+from ctx_verifier.verifier import MAX_BOXES
+
+_RESTART_SECONDS = 5.0
+_SCENE_START_SECONDS = 60.0
+# The child imports from where the node does. It ignores Ctrl-C, and ends with the channel.
+_START = (
+    "import sys; sys.path[:] = sys.argv[1:]; "
+    "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); "
+    "from ctx_verifier.ros.image_process import main; main()"
+)
+
+
+class ImageLink:
+    """Starts and stops the image process, sends it verdicts and keeps its latest results.
+
+    camera: the size of the latest image.
+    scene: the scene probabilities of the latest image that was classified.
+    """
+
+    def __init__(
+        self, node: Any, overlay: Any, scene_model: str, scene_size: int, monitor: Monitor
+    ) -> None:
+        """`overlay` is the node's publisher of ~/image, which only advertises the topic."""
+        if scene_size and not scene_model:
+            raise InputError("the model has a scene term: set scene_model to its ONNX classifier")
+        if scene_model and not scene_size:
+            raise InputError("scene_model is set, but the model has no scene term")
+        self.camera: Camera | None = None
+        self.scene: Floats | None = None
+        self._node, self._overlay, self._monitor = node, overlay, monitor
+        self._orders = Orders(
+            node.get_namespace(),
+            f"_{node.get_name()}_images",
+            node.resolve_topic_name("image"),
+            overlay.topic_name,
+            overlay.qos_profile.reliability == RELIABLE,
+            scene_model,
+            scene_size,
+        )
+        self._channel: Channel | None = None
+        self._process: subprocess.Popen[bytes] | None = None
+        self._drawing = False
+        self._crashed_at = -_RESTART_SECONDS
+        if scene_size:
+            self._check_scene_model()
+
+    def draw(self, answer: Answer, camera: Camera | None) -> None:
+        """Have an answer drawn, if anyone is looking."""
+        if self._drawing and self._channel and answer.message:
+            try:
+                marks = marks_of(answer.verdict) if answer.verdict else _unjudged(answer.message)
+            except Exception as error:  # reasons are worked out only now, and may fail like any
+                self._monitor.notice(f"the overlay could not be drawn: {error!r}")
+            else:
+                self._channel.send(Drawing(answer.message.stamp_ns, marks, camera))
+
+    def tend(self, needs_size: bool) -> None:
+        """Collect news, and start or stop the process as it is needed."""
+        self._drawing = self._overlay.get_subscription_count() > 0
+        if self._channel:
+            for problem in self._collect(self._channel):
+                self._monitor.notice(problem)
+            if not self._channel.open:
+                self._crashed_at, self.scene = time.monotonic(), None
+                self._stop()
+        if self._process and not self._channel and self._process.poll() is not None:
+            self._process = None
+        if not (self._drawing or self._orders.scene_size or needs_size):
+            self._stop()
+        elif time.monotonic() - self._crashed_at < _RESTART_SECONDS:
+            self._monitor.notice("the image process crashed: check that cv_bridge and cv2 import")
+        elif not self._process and self._has_images():
+            self._start()
+
+    def close(self) -> None:
+        """End the process."""
+        self._stop()
+        if self._process:
+            try:
+                self._process.wait(1)
+            except subprocess.TimeoutExpired:
+                self._process.kill()
+                self._process.wait()
+
+    def _has_images(self) -> bool:
+        topic = self._orders.image_topic
+        if self._node.count_publishers(topic) or self._node.count_publishers(f"{topic}/compressed"):
+            return True
+        if self._drawing:
+            self._monitor.notice(f"the overlay needs images, but {topic} has none: remap `image`")
+        return False
+
+    def _start(self) -> Channel:
+        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self._channel = Channel(ours)
+        self._channel.send(self._orders)
+        with theirs:
+            command = [sys.executable, "-c", _START, *sys.path]
+            self._process = subprocess.Popen(command, stdin=theirs.fileno())
+        return self._channel
+
+    def _stop(self) -> None:
+        if self._channel:
+            self._channel.socket.close()
+            self._channel = None
+
+    def _collect(self, channel: Channel) -> list[str]:
+        news = [item for item in channel.receive() if isinstance(item, News)]
+        for item in news:
+            self.camera = item.camera or self.camera
+            self.scene = self.scene if item.scene is None else item.scene
+        return [item.problem for item in news if item.problem]
+
+    def _check_scene_model(self) -> None:
+        """Wait for the process's first word, so that a bad classifier stops start-up."""
+        channel = self._start()
+        answered, _, _ = select.select([channel.socket], [], [], _SCENE_START_SECONDS)
+        problems = self._collect(channel)
+        if problems or not answered or not channel.open:
+            self.close()
+            raise InputError(f"scene_model: {problems[0] if problems else 'it did not load'}")
+
+
+def _unjudged(message: Message) -> list[Mark]:
+    """The boxes as they came, which shows at a glance if they are in the wrong pixels."""
+    return [Mark(box, PASSED, "not judged") for box in message.boxes[:MAX_BOXES].tolist()]

@@ -1,0 +1,154 @@
+"""The node: one thread that answers detections at once, and does all else in the gaps between."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.executors import SingleThreadedExecutor, TimeoutException
+from rclpy.qos import QoSPolicyKind
+from rclpy.qos_overriding_options import QoSOverridingOptions
+from sensor_msgs.msg import Image
+from vision_msgs.msg import Detection2DArray
+
+from ctx_verifier.context.scene import scene_size
+from ctx_verifier.errors import InputError
+from ctx_verifier.ros.diagnostics import Monitor
+from ctx_verifier.ros.image_link import ImageLink
+from ctx_verifier.ros.info_topics import InfoTopics
+from ctx_verifier.ros.inlet import Inlet, Waiter
+from ctx_verifier.ros.parameters import Parameters
+from ctx_verifier.ros.startup import build_verifier, check_layout
+
+# Chores start right after an answer, when the next message is furthest away. They start by
+# themselves only after a pause that a 10 Hz detector never leaves.
+_CHORES_AFTER_ANSWER = 0.05
+_CHORES_WHEN_IDLE = 0.125
+_MAX_CALLBACKS = 20
+_REPORT_SECONDS = 1.0
+_LATE = "overload: messages waited longer than max_delay, and passed unchanged to catch up"
+_OVERRIDABLE = QoSOverridingOptions(
+    (QoSPolicyKind.RELIABILITY, QoSPolicyKind.DURABILITY, QoSPolicyKind.DEPTH)
+)
+
+
+class VerifierNode:
+    """Answers each message on `detections` with one on `~/detections` and one on `~/rejected`."""
+
+    def __init__(self) -> None:
+        check_layout(Detection2DArray)
+        self._node = node = rclpy.create_node("ctx_verifier")
+        self._parameters = parameters = Parameters(node)
+        self._messages = build_verifier(parameters)
+        self._max_delay = parameters["max_delay"]
+        self._monitor = Monitor(node.get_logger().warning, parameters["silence_timeout"])
+        qos, any_reliability = parameters.input_qos("detections")
+        self._verified = self._publisher(Detection2DArray, "~/detections", qos.depth)
+        self._rejected = self._publisher(Detection2DArray, "~/rejected", qos.depth)
+        overlay = self._publisher(Image, "~/image", 2)
+        self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        parameters.check_unknown()
+        scene = scene_size(self._messages.verifier.model.method.evidence)
+        self._images = ImageLink(node, overlay, parameters["scene_model"], scene, self._monitor)
+        self._info = InfoTopics(node, self._messages.reader, parameters, self._monitor)
+        # Last, so that a publisher that sees this subscription finds everything ready.
+        self._detections = Inlet(
+            node, Detection2DArray, "detections", qos, any_reliability=any_reliability
+        )
+        self._inlets = [*self._info.inlets, self._detections]
+        self._executor = SingleThreadedExecutor()
+        self._executor.add_node(node)
+        self._next_report = time.monotonic() + _REPORT_SECONDS
+        classes = ", ".join(self._messages.verifier.model.classes)
+        node.get_logger().info(f"verifying {classes} on {self._detections.topic}")
+
+    def run(self, stopped: Callable[[], bool]) -> None:
+        """Serve until `stopped()`. A waiting message is held up by one small chore at most."""
+        waiter = Waiter(self._node)
+        chores: Iterator[bool] | None = None
+        last_chores = 0.0
+        while not stopped():
+            pause = 0 if chores else last_chores + _CHORES_WHEN_IDLE - time.monotonic()
+            gap = _CHORES_WHEN_IDLE
+            for inlet in waiter.wait(self._inlets, pause):
+                if inlet is not self._detections:
+                    self._info.read(inlet)
+                elif taken := inlet.take():
+                    self._answer(*taken)
+                    gap = _CHORES_AFTER_ANSWER
+            if chores and not next(chores, False):
+                chores = None
+            elif not chores and time.monotonic() - last_chores >= gap:
+                chores, last_chores = self._chores(), time.monotonic()
+
+    def close(self) -> None:
+        """Let the last answers arrive, and release everything."""
+        self._images.close()
+        self._verified.wait_for_all_acked(rclpy.duration.Duration(seconds=0.2))
+        self._executor.shutdown()
+        self._node.destroy_node()
+
+    def _answer(self, data: bytes, received_ns: int) -> None:
+        start = time.time()
+        arrival = received_ns / 1e9 or start
+        late = start - arrival > self._max_delay
+        if late:
+            answer = self._messages.pass_on(data, _LATE)
+        else:
+            answer = self._messages.answer(data, arrival, self._images.scene)
+        self._verified.publish(answer.verified)
+        # The answer is out: nothing below adds to its latency.
+        self._monitor.record(answer, start - arrival, time.time() - start)
+        self._monitor.counts["late"] += late
+        if self._rejected.get_subscription_count():
+            self._rejected.publish(answer.rejected)
+        self._images.draw(answer, self._messages.reader.camera)
+
+    def _chores(self) -> Iterator[bool]:
+        """Everything but answering, in steps between which messages are looked for."""
+        with suppress(TimeoutException):  # parameter services and the simulated clock
+            for _ in range(_MAX_CALLBACKS):
+                callback, *_ = self._executor.wait_for_ready_callbacks(timeout_sec=0)
+                callback()
+                self._apply_live_parameters()
+                yield True
+        yield True
+        for inlet in self._inlets:
+            inlet.refresh()
+        self._images.tend(self._info.needs_image_size(self._monitor.counts["messages"] > 0))
+        self._info.saw_image(self._images.camera)
+        if time.monotonic() >= self._next_report:
+            self._next_report = max(self._next_report + _REPORT_SECONDS, time.monotonic() + 0.5)
+            for inlet in self._inlets:
+                yield True
+                inlet.follow_publishers()
+            yield True
+            self._report()
+
+    def _apply_live_parameters(self) -> None:
+        verifier = self._messages.verifier
+        for name in ("prune", "rescore", "max_recall_loss"):
+            if getattr(verifier, name) != self._parameters[name]:
+                setattr(verifier, name, self._parameters[name])
+
+    def _report(self) -> None:
+        camera = self._messages.reader.camera
+        size = f"{camera.width}x{camera.height}" if camera else "unknown"
+        name = self._node.get_fully_qualified_name().lstrip("/") + ": detections"
+        array = DiagnosticArray(
+            status=[self._monitor.report(name, self._detections, {"image_size": size})]
+        )
+        array.header.stamp = self._node.get_clock().now().to_msg()
+        self._diagnostics.publish(array)
+
+    def _publisher(self, message_type: Any, topic: str, depth: int) -> Any:
+        try:
+            return self._node.create_publisher(
+                message_type, topic, depth, qos_overriding_options=_OVERRIDABLE
+            )
+        except Exception as error:  # rclpy has a different type for each kind of bad value
+            raise InputError(f"bad qos_overrides for {topic}: {error}") from error
