@@ -58,7 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _parser(words: list[str]) -> argparse.ArgumentParser:
     parser = _Parser(
         prog="ctx-verifier",
-        description="Verify the boxes of any 2D object detector by how well they fit their context.",
+        description="Verify any 2D detector's boxes by how well they fit their context.",
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)

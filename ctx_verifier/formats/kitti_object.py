@@ -13,7 +13,7 @@ from ctx_verifier.arrays import Ints
 from ctx_verifier.errors import InputError
 from ctx_verifier.formats.kitti_folders import label_files, text_files
 from ctx_verifier.formats.kitti_rows import Rows, read_rows
-from ctx_verifier.formats.read_options import ReadOptions
+from ctx_verifier.formats.read_options import ReadOptions, unpadded
 from ctx_verifier.formats.text import read_text
 from ctx_verifier.frames import Frame
 from ctx_verifier.recordings import Labels, Recording
@@ -84,16 +84,16 @@ def _by_drive(files: dict[str, Path], table: Path) -> dict[str, list[str]]:
             image, drive = row["image"].strip(), row["drive"].strip()
             if image or drive:
                 # Spreadsheets drop the zeros of 000123.
-                place[image.lstrip("0")] = (drive, float(row.get("frame", 0)))
+                place[unpadded(image)] = (drive, float(row.get("frame", 0)))
     except (KeyError, ValueError, csv.Error):
         raise InputError(
             f"{table}:{reader.line_num}: expected the comma-separated columns image, drive "
             "and, optionally, a frame number, under a header with those names"
         ) from None
     for image, file in files.items():
-        if not place.get(image.lstrip("0"), ("",))[0]:
+        if not place.get(unpadded(image), ("",))[0]:
             raise InputError(f"{table}: gives no drive for the image of {file}")
     drives = defaultdict(list)
-    for image in sorted(files, key=lambda image: place[image.lstrip("0")]):
-        drives[place[image.lstrip("0")][0]].append(image)
+    for image in sorted(files, key=lambda image: place[unpadded(image)]):
+        drives[place[unpadded(image)][0]].append(image)
     return drives

@@ -31,7 +31,8 @@ def check_pairing(recordings: Sequence[Recording], detections: Path, labels: Pat
     mismatch = f"{labels}: the labels match no detection in {detections}"
     if not detected & labelled:
         raise InputError(
-            f"{mismatch}: they name {_listed(labelled)}, and the detections {_listed(detected)}{hint}"
+            f"{mismatch}: they name {_listed(labelled)}, "
+            f"and the detections {_listed(detected)}{hint}"
         )
     if not any(_agree(*pair) for pair in pairs):
         raise InputError(

@@ -46,13 +46,13 @@ class ReadOptions:
         """The names that `sequences` selects, in their own order. `3` selects `0003`."""
         if self.sequences is None:
             return list(names)
-        present = {_unpadded(name) for name in names}
+        present = {unpadded(name) for name in names}
         for wanted in self.sequences:
-            if _unpadded(wanted) not in present:
+            if unpadded(wanted) not in present:
                 listed = ", ".join(list(names)[:20]) + (", ..." if len(names) > 20 else "")
                 raise InputError(f"{source}: has no sequence {wanted}; it has {listed}")
-        chosen = {_unpadded(wanted) for wanted in self.sequences}
-        return [name for name in names if _unpadded(name) in chosen]
+        chosen = {unpadded(wanted) for wanted in self.sequences}
+        return [name for name in names if unpadded(name) in chosen]
 
     def kitti_camera(self, boxes: Floats, source: Path) -> Camera | None:
         """The given camera, else KITTI's if the boxes can have come from it, else None."""
@@ -71,5 +71,6 @@ class ReadOptions:
         return self.camera
 
 
-def _unpadded(name: str) -> str:
-    return name.lstrip("0") if name.isdecimal() else name
+def unpadded(name: str) -> str:
+    """A name without the zeros that pad a number."""
+    return name.lstrip("0") or "0" if name.isdecimal() else name

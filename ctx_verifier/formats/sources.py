@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 from ctx_verifier.errors import InputError
+from ctx_verifier.formats.bag_paths import bag_name, is_bag
 from ctx_verifier.formats.coco import CocoResults
 from ctx_verifier.formats.kitti_folders import is_tracking, label_files, text_files
 from ctx_verifier.formats.kitti_object import KittiObject
@@ -43,12 +44,12 @@ def open_files(detections: Path, labels: Path | None, options: ReadOptions) -> D
     for path in paths:
         if not path.exists():
             raise InputError(f"{path}: no such file or folder")
-    if labels is not None and _is_coco(labels) != _is_coco(detections):
+    if labels is not None and is_coco(labels) != is_coco(detections):
         raise InputError(
             f"{labels}: not in the format of {detections}; COCO results need a COCO instances "
             "file, and KITTI detections need KITTI labels"
         )
-    if _is_coco(detections):
+    if is_coco(detections):
         return CocoResults(detections, labels, options)
     tracking = is_tracking(file for path in paths for file in text_files(path).values())
     return (KittiTracking if tracking else KittiObject)(detections, labels, options)
@@ -56,14 +57,11 @@ def open_files(detections: Path, labels: Path | None, options: ReadOptions) -> D
 
 def default_protocol(detections: Path) -> str:
     """The scoring rules that go with a format."""
-    return "voc" if _is_coco(detections) else "driving"
+    return "voc" if is_coco(detections) else "driving"
 
 
-def is_bag(path: Path) -> bool:
-    return path.suffix in (".mcap", ".db3", ".bag") or (path / "metadata.yaml").exists()
-
-
-def _is_coco(path: Path) -> bool:
+def is_coco(path: Path) -> bool:
+    """Whether a path names one of COCO's files."""
     return path.suffix.lower() == ".json"
 
 
@@ -71,9 +69,8 @@ def _read_bag(path: Path, labels: Path | None, options: ReadOptions) -> Recordin
     # Imported here, as rosbags is slow to load and missing from apt.
     from ctx_verifier.formats.bag_recording import read_bag
 
-    recording = read_bag(path, options.bag, numbered=labels is not None)
-    options.pick([recording.name], path)
+    [name] = options.pick([bag_name(path)], path)
     if labels is None:
-        return recording
-    paired = label_files({recording.name: path}, labels)
-    return with_labels(recording, paired[recording.name], options)
+        return read_bag(path, options.bag)
+    paired = label_files({name: path}, labels)
+    return with_labels(read_bag(path, options.bag, numbered=True), paired[name], options)

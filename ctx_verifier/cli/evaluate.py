@@ -1,0 +1,65 @@
+"""`ctx-verifier evaluate`: score detections against labels, raw and verified."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ctx_verifier.cli import options
+from ctx_verifier.errors import InputError
+
+if TYPE_CHECKING:
+    from ctx_verifier.evaluation.study import Study
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("detections", type=Path, metavar="DETECTIONS", help=options.DETECTIONS_HELP)
+    add("labels", type=Path, metavar="LABELS", help=options.LABELS_HELP)
+    add("--protocol", choices=options.PROTOCOLS, help="default: driving, or voc for COCO files")
+    add("--json", action="store_true", help="print the figures as JSON")
+    add("--report", type=Path, metavar="HTML", help="also write one self-contained page")
+    options.add_verifier_options(parser, "a model file or `bundled`, to compare with the raw boxes")
+    options.add_input_options(parser)
+    options.add_image_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from ctx_verifier.evaluation.report.page import render
+    from ctx_verifier.evaluation.tables import as_text
+    from ctx_verifier.formats.images import ImageFolder
+    from ctx_verifier.formats.outputs import check_output_file, write_file
+
+    if args.report:
+        check_output_file(args.report, *options.input_paths(args))
+    study = _study(args)
+    if args.report:
+        images = ImageFolder(args.images, study.recordings) if args.images else None
+        write_file(args.report, render(study, str(args.detections), images))
+    print(json.dumps(study.to_json(), indent=2) if args.json else as_text(study))
+
+
+def _study(args: argparse.Namespace) -> Study:
+    from ctx_verifier.evaluation.evaluate import evaluate
+    from ctx_verifier.evaluation.runs import count_notices, verify_recordings
+    from ctx_verifier.evaluation.study import Study
+    from ctx_verifier.formats.sources import default_protocol, is_coco, read_recordings
+
+    tuned = args.max_recall_loss is not None or args.score_scale or args.no_history
+    if args.model is None and (tuned or args.scene_model):
+        raise InputError("these options set up a verifier: add --model FILE or --model bundled")
+    verifier = None if args.model is None else options.make_verifier(args)
+    recordings = read_recordings(args.detections, args.labels, options.read_options(args))
+    verdicts = None
+    if verifier:
+        recordings = options.add_scenes(args, recordings, verifier.model)
+        verdicts = verify_recordings(verifier, recordings, progress=options.show_progress())
+        options.warn_of(count_notices(verdicts))
+    protocol = args.protocol or default_protocol(args.detections)
+    # COCO's mean runs over all of a data set's classes; KITTI labels more than detectors report.
+    figures = evaluate(recordings, verdicts, protocol, every_class=is_coco(args.labels))
+    if not figures.raw:
+        raise InputError(f"{args.labels}: has no object that counts under the {protocol} protocol")
+    return Study(recordings, figures, verifier, verdicts)

@@ -1,0 +1,177 @@
+"""The options that several commands share, and what they build.
+
+`--help` has to answer at once, so the functions here import NumPy only when they run.
+"""
+
+from __future__ import annotations
+
+import argparse
+import logging
+import math
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ctx_verifier.cli.bag_options import add_bag_options, bag_options
+from ctx_verifier.errors import InputError
+
+if TYPE_CHECKING:
+    from ctx_verifier.formats.read_options import ReadOptions
+    from ctx_verifier.model import Model
+    from ctx_verifier.recordings import Recording
+    from ctx_verifier.verifier import Verifier
+
+DETECTIONS_HELP = "a KITTI tracking file or folder, a KITTI object folder, COCO results or a bag"
+LABELS_HELP = "a KITTI label file or folder, or a COCO instances file"
+PROTOCOLS = ("driving", "kitti", "voc", "coco")
+_INPUTS = (
+    "detections",
+    "labels",
+    "model",
+    "config",
+    "image_info",
+    "drives",
+    "images",
+    "scene_model",
+)
+
+_log = logging.getLogger(__name__)
+
+
+def image_size(text: str) -> tuple[int, int]:
+    """An argument such as 1920x1080."""
+    size = re.fullmatch(r"([1-9]\d{0,5})[xX]([1-9]\d{0,5})", text.strip())
+    if size is None:
+        raise argparse.ArgumentTypeError(f"expected WIDTHxHEIGHT, such as 1920x1080, not {text!r}")
+    return int(size[1]), int(size[2])
+
+
+def positive(text: str) -> float:
+    """An argument that is a finite number above zero."""
+    value = float(text)
+    if not 0 < value < math.inf:
+        raise argparse.ArgumentTypeError(f"expected a number above 0, not {text!r}")
+    return value
+
+
+def sequence_list(text: str) -> tuple[str, ...]:
+    """An argument such as 0,3,4."""
+    names = tuple(filter(None, map(str.strip, text.split(","))))
+    if not names:
+        raise argparse.ArgumentTypeError("expected names or numbers, such as 0,3,4")
+    return names
+
+
+def add_input_options(parser: argparse.ArgumentParser) -> None:
+    """The options that `read_options` reads."""
+    add = parser.add_argument_group("input").add_argument
+    add(
+        "--sequences",
+        type=sequence_list,
+        metavar="0,3,4",
+        help="use only these sequences or drives",
+    )
+    add("--image-size", type=image_size, metavar="WxH", help="for a camera other than KITTI's")
+    add("--fps", type=positive, default=10.0, help="frames a second in KITTI files (default: 10)")
+    add("--image-info", type=Path, metavar="JSON", help="the instances file of COCO results")
+    add("--drives", type=Path, metavar="CSV", help="the drive of each KITTI object image")
+    add_bag_options(parser)
+
+
+def read_options(args: argparse.Namespace) -> ReadOptions:
+    """How the user asks for detections to be read."""
+    from ctx_verifier.formats.read_options import ReadOptions
+    from ctx_verifier.frames import Camera
+
+    camera = Camera(*args.image_size) if args.image_size else None
+    bag = bag_options(args, camera)
+    return ReadOptions(args.sequences, camera, args.fps, args.image_info, args.drives, bag)
+
+
+def input_paths(args: argparse.Namespace) -> list[Path]:
+    """Every file or folder that the command reads, and so must not write."""
+    return [Path(path) for name in _INPUTS if (path := getattr(args, name, None))]
+
+
+def add_image_options(parser: argparse.ArgumentParser) -> None:
+    """The options that `add_scenes` reads."""
+    add = parser.add_argument_group("images").add_argument
+    add("--images", type=Path, metavar="DIR", help="the frames' images, for scenes and crops")
+    add("--scene-model", type=Path, metavar="ONNX", help="the image classifier of a scene term")
+
+
+def add_scenes(
+    args: argparse.Namespace, recordings: list[Recording], model: Model | None = None
+) -> list[Recording]:
+    """Add scene probabilities where `model` needs them, or to train on if a classifier is named."""
+    from ctx_verifier.context.scene import SceneClassifier, scene_size
+    from ctx_verifier.formats.images import with_scenes
+
+    size = scene_size(model.method.evidence) if model else None
+    if size == 0 and args.scene_model:
+        _log.warning("the model has no scene term, so --scene-model is not used")
+    if size == 0 or (size is None and not (args.scene_model or args.images)):
+        return recordings
+    if not (args.scene_model and args.images):
+        raise InputError("a scene term needs both --images and --scene-model")
+    classifier = SceneClassifier(args.scene_model)
+    if size not in (None, classifier.size):
+        raise InputError(
+            f"{args.scene_model}: has {classifier.size} classes, but the model was trained with "
+            f"a classifier of {size}"
+        )
+    return with_scenes(recordings, args.images, classifier, progress=show_progress())
+
+
+def add_verifier_options(parser: argparse.ArgumentParser, model_help: str | None = None) -> None:
+    """The options that `make_verifier` reads."""
+    parser.add_argument("--model", help=model_help or "a model file (default: the bundled one)")
+    add_method_options(parser)
+
+
+def add_method_options(parser: argparse.ArgumentParser) -> None:
+    """The choices that training records in a model, and that verifying can override."""
+    parser.add_argument(
+        "--max-recall-loss",
+        type=float,
+        metavar="SHARE",
+        help="the share of each class's objects that pruning may lose, such as 0.01",
+    )
+    parser.add_argument(
+        "--score-scale",
+        choices=("probability", "logit", "margin"),
+        help="what the detector's scores are",
+    )
+    parser.add_argument("--no-history", action="store_true", help="judge each frame on its own")
+
+
+def make_verifier(args: argparse.Namespace, *, prune: bool = True) -> Verifier:
+    """The verifier that the user asks for. The model `bundled` is the one in the package."""
+    from ctx_verifier.model import Model
+    from ctx_verifier.verifier import Verifier
+
+    return Verifier(
+        Model.bundled() if args.model in (None, "bundled") else Model.load(args.model),
+        prune=prune,
+        history=not args.no_history,
+        max_recall_loss=args.max_recall_loss,
+        score_scale=args.score_scale,
+    )
+
+
+def show_progress() -> bool:
+    """Whether someone is watching; in a log file a progress bar is only noise."""
+    return sys.stderr.isatty()
+
+
+def warn_of(notices: Mapping[str, int]) -> None:
+    """Say once for each cause in how many frames boxes passed unchanged."""
+    for notice, frames in notices.items():
+        _log.warning("in %s, boxes passed unchanged: %s", plural(frames, "frame"), notice)
+
+
+def plural(count: int, noun: str) -> str:
+    """`1 frame`, `1,200 frames`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

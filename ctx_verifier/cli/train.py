@@ -1,0 +1,88 @@
+"""`ctx-verifier train`: fit a model to labelled detections."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ctx_verifier.cli import options
+from ctx_verifier.errors import InputError
+
+if TYPE_CHECKING:
+    from ctx_verifier.training.settings import Settings
+
+_log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("detections", type=Path, metavar="DETECTIONS", help=options.DETECTIONS_HELP)
+    add("labels", type=Path, metavar="LABELS", help=options.LABELS_HELP)
+    add("-o", "--output", type=Path, required=True, metavar="MODEL", help="the model file to write")
+    add("--method", choices=("context", "cautious", "mrf"), help="default: context")
+    add("--protocol", choices=options.PROTOCOLS, help="default: driving, or voc for COCO files")
+    add("--config", type=Path, metavar="YAML", help="settings; the options here override them")
+    add("--jobs", type=int, metavar="N", help="processes to use (default: one for each core)")
+    options.add_method_options(parser)
+    options.add_input_options(parser)
+    options.add_image_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from ctx_verifier.formats.outputs import check_output_file
+    from ctx_verifier.formats.sources import read_recordings
+    from ctx_verifier.training.train import train
+
+    check_output_file(args.output, *options.input_paths(args))
+    settings = _settings(args)
+    if (args.scene_model or args.images) and settings.method != "mrf":
+        raise InputError("only --method mrf has a scene term to learn from images")
+    recordings = read_recordings(args.detections, args.labels, options.read_options(args))
+    if not any(len(frame.detections) for recording in recordings for frame in recording.frames):
+        raise InputError(f"{args.detections}: holds no boxes to train on")
+    model = train(options.add_scenes(args, recordings), settings, progress=options.show_progress())
+    model.save(args.output)
+    for warning in model.info["warnings"]:
+        _log.warning("%s", warning)
+    frames = sum(len(recording.frames) for recording in recordings)
+    print(
+        f"Trained the {settings.method} method for {', '.join(model.classes)} on "
+        f"{options.plural(frames, 'frame')} of {options.plural(len(recordings), 'sequence')}, "
+        f"with {model.score_scale} scores. Wrote {args.output}"
+    )
+
+
+def _settings(args: argparse.Namespace) -> Settings:
+    from ctx_verifier.formats.sources import default_protocol
+    from ctx_verifier.training.settings import Settings
+
+    values = {"protocol": default_protocol(args.detections)}
+    if args.config:
+        values |= _read_config(args.config)
+    try:
+        settings = Settings.from_mapping(values)
+    except InputError as error:
+        raise InputError(f"{args.config}: {error}") from None
+    names = ("method", "protocol", "jobs", "max_recall_loss", "score_scale")
+    given = {name: value for name in names if (value := getattr(args, name)) is not None}
+    return replace(settings, **given, history=settings.history and not args.no_history)
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    import yaml
+
+    from ctx_verifier.formats.text import read_text
+
+    try:
+        values = yaml.safe_load(read_text(path))
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"{path}:{line}: not valid YAML: {error.problem}") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{path}: not valid YAML: {error}") from None
+    if not isinstance(values, dict | None):
+        raise InputError(f"{path}:1: settings are `name: value` pairs")
+    return values or {}

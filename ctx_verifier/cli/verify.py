@@ -1,0 +1,73 @@
+"""`ctx-verifier verify`: rescore and prune detections, and write them in the same format."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ctx_verifier.cli import options
+from ctx_verifier.errors import InputError
+
+if TYPE_CHECKING:
+    from ctx_verifier.verifier import Verifier
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("detections", type=Path, metavar="DETECTIONS", help=options.DETECTIONS_HELP)
+    parser.add_argument(
+        "-o", "--output", required=True, metavar="OUT", help="the file, folder or bag to write"
+    )
+    parser.add_argument("--keep-all", action="store_true", help="rescore, but prune nothing")
+    options.add_verifier_options(parser)
+    options.add_input_options(parser)
+    options.add_image_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from ctx_verifier.formats.bag_paths import is_bag
+    from ctx_verifier.formats.outputs import refuse_overwrite
+
+    refuse_overwrite(Path(args.output), *options.input_paths(args))
+    verifier = options.make_verifier(args, prune=not args.keep_all)
+    frames, boxes, kept, passed = (_bag if is_bag(args.detections) else _files)(args, verifier)
+    print(
+        f"{options.plural(frames, 'frame')}: kept {kept:,} of {boxes:,} boxes "
+        f"({passed:,} unjudged), pruned {boxes - kept:,}. Wrote {args.output}"
+    )
+
+
+def _files(args: argparse.Namespace, verifier: Verifier) -> tuple[int, int, int, int]:
+    from ctx_verifier.evaluation.runs import count_notices, verify_recordings
+    from ctx_verifier.formats.outputs import write_file, write_folder
+    from ctx_verifier.formats.sources import open_files
+
+    files = open_files(args.detections, None, options.read_options(args))
+    recordings = options.add_scenes(args, files.recordings, verifier.model)
+    verdicts = verify_recordings(verifier, recordings, progress=options.show_progress())
+    texts, output = files.rewritten(verdicts), Path(args.output)
+    if args.detections.is_dir() or output.is_dir() or args.output.endswith("/"):
+        write_folder(output, texts)
+    else:
+        write_file(output, texts[args.detections])
+    options.warn_of(count_notices(verdicts))
+    answers = [verdict for run in verdicts for verdict in run]
+    boxes = sum(len(verdict.keep) for verdict in answers)
+    kept = sum(verdict.keep.tolist().count(True) for verdict in answers)
+    passed = sum(verdict.judged.tolist().count(False) for verdict in answers)
+    return len(answers), boxes, kept, passed
+
+
+def _bag(args: argparse.Namespace, verifier: Verifier) -> tuple[int, int, int, int]:
+    from ctx_verifier.context.scene import scene_size
+    from ctx_verifier.formats.bag_paths import bag_name
+    from ctx_verifier.formats.bag_rewrite import verify_bag
+
+    if scene_size(verifier.model.method.evidence):
+        raise InputError(f"{args.model}: has a scene term; play the bag through the node instead")
+    reading = options.read_options(args)
+    reading.pick([bag_name(args.detections)], args.detections)
+    bag = reading.bag
+    done = verify_bag(args.detections, Path(args.output), verifier, bag, options.show_progress())
+    options.warn_of(done.notices)
+    return done.frames, done.boxes, done.kept, done.passed

@@ -1,0 +1,124 @@
+"""Score recordings under a protocol: raw, and with a verifier's verdicts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from statistics import fmean
+from typing import Any
+
+from ctx_verifier.errors import InputError
+from ctx_verifier.evaluation.coco import coco_figures
+from ctx_verifier.evaluation.kitti import kitti_figures
+from ctx_verifier.evaluation.losses import PruningFigures, pruning_figures
+from ctx_verifier.evaluation.rankings import Figures, Image, rank
+from ctx_verifier.frames import Detections, canonical_class
+from ctx_verifier.recordings import DONT_CARE, Recording
+from ctx_verifier.verdict import Verdict
+
+# KITTI's and COCO's AP give no single truth for a box, so their other figures borrow one.
+BOX_RULES = {"driving": "driving", "kitti": "driving", "voc": "voc", "coco": "voc"}
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Figures by canonical class name, for the classes that have an object to find.
+
+    names: each class as the labels spell it.
+    raw: the detector's ranking.
+    verified: the new ranking, before pruning. Empty without verdicts, like the two below.
+    pruned: the boxes that are published.
+    pruning: what pruning removed and lost, for each class that has boxes.
+    """
+
+    protocol: str
+    names: dict[str, str]
+    raw: dict[str, Figures]
+    verified: dict[str, Figures] = field(default_factory=dict)
+    pruned: dict[str, Figures] = field(default_factory=dict)
+    pruning: dict[str, PruningFigures] = field(default_factory=dict)
+
+    @property
+    def stages(self) -> dict[str, dict[str, Figures]]:
+        """The figures of `raw`, `verified` and `pruned`, where there are any."""
+        stages = {"raw": self.raw, "verified": self.verified, "pruned": self.pruned}
+        return {stage: figures for stage, figures in stages.items() if figures}
+
+    def mean(self, stage: str) -> Figures:
+        """The mean over classes of each kind of AP."""
+        rows = list(self.stages[stage].values())
+        return {key: fmean(row[key] for row in rows) for key in rows[0] if key.startswith("ap")}
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain values, class by class."""
+        parts: dict[str, Any] = dict(self.stages)
+        parts["pruning"] = {name: asdict(figures) for name, figures in self.pruning.items()}
+        classes = {
+            shown: {part: figures[name] for part, figures in parts.items() if name in figures}
+            for name, shown in self.names.items()
+        }
+        return {
+            "protocol": self.protocol,
+            "classes": {shown: figures for shown, figures in classes.items() if figures},
+            "mean": {stage: self.mean(stage) for stage in self.stages},
+        }
+
+
+def evaluate(
+    recordings: Sequence[Recording],
+    verdicts: Sequence[Sequence[Verdict]] | None = None,
+    protocol: str = "driving",
+    *,
+    every_class: bool = False,
+) -> Evaluation:
+    """Score labelled recordings, and the verdicts on their frames if given.
+
+    The classes scored are those that the detector reports, or with `every_class` all labelled ones.
+    """
+    if protocol not in BOX_RULES:
+        raise InputError(f"the protocol is one of {', '.join(BOX_RULES)}, not {protocol!r}")
+    stages = images_by_stage(recordings, verdicts)
+    detected = _spellings([name for found, _ in stages["raw"] for name in found.classes])
+    labelled = _spellings([name for _, labels in stages["raw"] for name in labels.classes])
+    labelled.pop(DONT_CARE, None)
+    classes = sorted({*detected, *(labelled if every_class or not detected else ())})
+    figures = {stage: score(images, classes, protocol) for stage, images in stages.items()}
+    return Evaluation(
+        protocol,
+        {name: labelled.get(name) or detected[name] for name in classes},
+        pruning=pruning_figures(recordings, verdicts, BOX_RULES[protocol]) if verdicts else {},
+        **figures,
+    )
+
+
+def score(images: Sequence[Image], classes: Sequence[str], protocol: str) -> dict[str, Figures]:
+    """One protocol's figures for the given canonical classes."""
+    if not images or not classes:
+        return {}
+    if protocol == "kitti":
+        return kitti_figures(images, classes)
+    if protocol == "coco":
+        return coco_figures(images, classes)
+    return {name: ranking.figures() for name, ranking in rank(images, classes, protocol).items()}
+
+
+def images_by_stage(
+    recordings: Sequence[Recording], verdicts: Sequence[Sequence[Verdict]] | None
+) -> dict[str, list[Image]]:
+    """Every frame's boxes with its labels: `raw`, and with verdicts `verified` and `pruned`."""
+    for recording in recordings:
+        if recording.labels is None:
+            raise InputError(f"{recording.name}: has no labels to be scored against")
+    labels = [entry for recording in recordings for entry in recording.labels or ()]
+    stages: dict[str, list[Detections]] = {
+        "raw": [frame.detections for recording in recordings for frame in recording.frames]
+    }
+    if verdicts is not None:
+        answers = [verdict for run in verdicts for verdict in run]
+        stages["verified"] = [verdict.input.with_scores(verdict.scores) for verdict in answers]
+        stages["pruned"] = [verdict.detections for verdict in answers]
+    return {stage: list(zip(found, labels, strict=True)) for stage, found in stages.items()}
+
+
+def _spellings(names: list[str]) -> dict[str, str]:
+    return {canonical_class(name): name for name in reversed(dict.fromkeys(names))}

@@ -1,0 +1,148 @@
+"""What pruning costs: objects lost, in the worst drive too, and along each object's track."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ctx_verifier.evaluation.matching import FALSE, covers, match
+from ctx_verifier.evaluation.rankings import of_class
+from ctx_verifier.frames import canonical_class
+from ctx_verifier.recordings import Labels, Recording
+from ctx_verifier.verdict import Verdict
+
+
+@dataclass(frozen=True)
+class PruningFigures:
+    """One class's figures. An object counts once for each frame, a track once in all.
+
+    false_boxes, false_boxes_removed: before pruning, and how many fewer there are after it.
+    objects_covered: labelled objects of any class or size that a box of this class covers.
+    objects_lost: those that no kept box of this class covers.
+    objects_left_bare: those that no kept box of any class covers.
+    worst_drive: the recording that loses the largest share; None when nothing is lost.
+    tracks, tracks_never_published: the tracks ever covered, and those lost in every such frame.
+    longest_dropout: the most frames that one track lost with no publication between them.
+    published_within_one_frame_percent: of the tracks with a true box, from the first such box.
+    longest_delay: the longest such wait in frames, among the tracks that were published.
+
+    The figures of tracks are None when the labels have no track ids.
+    """
+
+    false_boxes: int
+    false_boxes_removed: int
+    false_boxes_removed_percent: float
+    objects_covered: int
+    objects_lost: int
+    objects_lost_percent: float
+    objects_left_bare: int
+    worst_drive: str | None
+    worst_drive_lost_percent: float
+    tracks: int | None
+    tracks_never_published: int | None
+    longest_dropout: int | None
+    published_within_one_frame_percent: float | None
+    longest_delay: int | None
+
+
+@dataclass
+class _Track:
+    published: bool = False
+    dropout: int = 0
+    longest_dropout: int = 0
+    first_true: int | None = None
+    delay: float = math.inf
+
+    def see(self, frame: int, true: bool, kept: bool) -> None:
+        self.published |= kept
+        self.dropout = 0 if kept else self.dropout + 1
+        self.longest_dropout = max(self.longest_dropout, self.dropout)
+        if true and self.first_true is None:
+            self.first_true = frame
+        if kept and self.first_true is not None:
+            self.delay = min(self.delay, frame - self.first_true)
+
+
+@dataclass
+class _Tally:
+    false_before: int = 0
+    false_after: int = 0
+    bare: int = 0
+    covered: Counter[int] = field(default_factory=Counter)
+    lost: Counter[int] = field(default_factory=Counter)
+    tracks: dict[tuple[int, int], _Track] = field(default_factory=lambda: defaultdict(_Track))
+
+    def figures(self, drives: Sequence[str]) -> PruningFigures:
+        shares = {drive: _percent(lost, self.covered[drive]) for drive, lost in self.lost.items()}
+        worst = max(shares, key=shares.__getitem__, default=None)
+        tracks = self.tracks.values()
+        delays = [track.delay for track in tracks if track.first_true is not None]
+        removed = self.false_before - self.false_after
+        return PruningFigures(
+            self.false_before,
+            removed,
+            _percent(removed, self.false_before),
+            self.covered.total(),
+            self.lost.total(),
+            _percent(self.lost.total(), self.covered.total()),
+            self.bare,
+            None if worst is None else drives[worst],
+            max(shares.values(), default=0.0),
+            len(tracks) or None,
+            sum(not track.published for track in tracks) if tracks else None,
+            max((track.longest_dropout for track in tracks), default=None),
+            _percent(sum(delay <= 1 for delay in delays), len(delays)) if delays else None,
+            max((int(delay) for delay in delays if delay < math.inf), default=None),
+        )
+
+
+def pruning_figures(
+    recordings: Sequence[Recording], verdicts: Sequence[Sequence[Verdict]], rules: str
+) -> dict[str, PruningFigures]:
+    """The figures of each class that has boxes, by canonical name."""
+    tallies: dict[str, _Tally] = defaultdict(_Tally)
+    for drive, (recording, answers) in enumerate(zip(recordings, verdicts, strict=True)):
+        for frame, (labels, verdict) in enumerate(
+            zip(recording.labels or (), answers, strict=True)
+        ):
+            if len(verdict.input):
+                _count_false(tallies, verdict, labels, rules)
+                _count_lost(tallies, verdict, labels, rules, drive, frame)
+    drives = [recording.name for recording in recordings]
+    return {name: tallies[name].figures(drives) for name in sorted(tallies)}
+
+
+def _count_false(tallies: dict[str, _Tally], verdict: Verdict, labels: Labels, rules: str) -> None:
+    rescored = verdict.input.with_scores(verdict.scores)
+    before = after = rescored, match(rescored, labels, rules)[0]
+    if not verdict.keep.all():
+        kept = verdict.detections
+        after = kept, match(kept, labels, rules)[0]
+    for row in (before[1] == FALSE).nonzero()[0]:
+        tallies[canonical_class(before[0].classes[row])].false_before += 1
+    for row in (after[1] == FALSE).nonzero()[0]:
+        tallies[canonical_class(after[0].classes[row])].false_after += 1
+
+
+def _count_lost(
+    tallies: dict[str, _Tally], verdict: Verdict, labels: Labels, rules: str, drive: int, frame: int
+) -> None:
+    cover = covers(verdict.input, labels)
+    bare = ~cover[verdict.keep].any(axis=0)
+    taken = match(verdict.input, labels, rules)[1]
+    for name in set(map(canonical_class, verdict.input.classes)):
+        tally, own = tallies[name], of_class(verdict.input.classes, name)
+        kept, true = cover[own & verdict.keep].any(axis=0).tolist(), set(taken[own].tolist())
+        for label in cover[own].any(axis=0).nonzero()[0].tolist():
+            tally.covered[drive] += 1
+            if not kept[label]:
+                tally.lost[drive] += 1
+                tally.bare += int(bare[label])
+            if (track := int(labels.tracks[label])) >= 0:
+                tally.tracks[drive, track].see(frame, label in true, kept[label])
+
+
+def _percent(part: int, whole: int) -> float:
+    return 100 * part / whole if whole else 0.0

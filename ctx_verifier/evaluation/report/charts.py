@@ -1,0 +1,95 @@
+"""Line charts and heat maps as inline SVG."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from ctx_verifier.arrays import Floats
+from ctx_verifier.context.relation_maps import RelationMap
+from ctx_verifier.evaluation.report.markup import Html, tag
+
+_LEFT, _TOP, _WIDTH, _HEIGHT = 52, 10, 256, 200
+_SHADES = 32
+Ticks = Iterable[tuple[float, str]]
+
+
+def line_chart(
+    caption: str,
+    axes: tuple[str, str],
+    lines: Mapping[str, tuple[Floats, Floats]],
+    *,
+    floor: float = 0.0,
+    dots: bool = False,
+) -> Html:
+    """Lines by style name, with x from 0 to 1 and y from `floor` to 1."""
+    marks = []
+    for style, (x, y) in lines.items():
+        points = list(zip(_x(x).round(1), _y((y - floor) / (1 - floor)).round(1), strict=True))
+        marks.append(tag("polyline", points=" ".join(f"{a},{b}" for a, b in points), class_=style))
+        if dots and style != "ideal":
+            marks += [tag("circle", cx=a, cy=b, r=2.5, class_=style) for a, b in points]
+    steps = np.linspace(0, 1, 6).tolist()
+    x_ticks = [(step, f"{step:.1f}") for step in steps]
+    y_ticks = [(step, f"{floor + step * (1 - floor):.2f}") for step in steps]
+    return _figure(caption, axes, x_ticks, y_ticks, marks)
+
+
+def heat_map(relation: RelationMap) -> Html:
+    """A table of probabilities, from red at 0 through white to blue at 1."""
+    rows, columns = relation.values.shape
+    shades = np.rint(np.clip(relation.values, 0, 1) * _SHADES).astype(int)
+    cells = [
+        tag(
+            "path",
+            d="".join(f"M{x} {y}h1v1h-1z" for y, x in np.argwhere(shades == shade).tolist()),
+            fill=_colour(shade / _SHADES),
+        )
+        for shade in np.unique(shades).tolist()
+    ]
+    place = f"translate({_LEFT} {_TOP}) scale({_WIDTH / columns} {_HEIGHT / rows})"
+    picture = tag("g", *cells, transform=place, shape_rendering="crispEdges")
+    y_ticks = [(1 - share, text) for share, text in _cell_ticks(relation.y)]
+    axes = (relation.x_label, relation.y_label)
+    return _figure(relation.title, axes, _cell_ticks(relation.x), y_ticks, [picture])
+
+
+def _cell_ticks(centres: Floats) -> Ticks:
+    last = len(centres) - 1
+    cells = sorted({0, last // 4, last // 2, last - last // 4, last})
+    return [((cell + 0.5) / len(centres), f"{round(centres[cell], 2) + 0:.3g}") for cell in cells]
+
+
+def _colour(value: float) -> str:
+    stops = ((178, 247, 33), (24, 247, 102), (43, 247, 172))
+    return "#" + "".join(f"{round(np.interp(value, (0, 0.5, 1), stop)):02x}" for stop in stops)
+
+
+def _figure(
+    caption: str, axes: tuple[str, str], x_ticks: Ticks, y_ticks: Ticks, marks: list[Html]
+) -> Html:
+    bottom, frame = _TOP + _HEIGHT, []
+    for share, text in x_ticks:
+        x = round(_LEFT + share * _WIDTH, 1)
+        frame += [tag("path", d=f"M{x} {_TOP}V{bottom + 3}", class_="grid")]
+        frame += [tag("text", text, x=x, y=bottom + 15)]
+    for share, text in y_ticks:
+        y = round(bottom - share * _HEIGHT, 1)
+        frame += [tag("path", d=f"M{_LEFT - 3} {y}H{_LEFT + _WIDTH}", class_="grid")]
+        frame += [tag("text", text, x=_LEFT - 6, y=y + 4, class_="end")]
+    frame += [
+        tag("text", axes[0], x=_LEFT + _WIDTH / 2, y=bottom + 32),
+        tag("text", axes[1], transform=f"translate(12 {_TOP + _HEIGHT / 2}) rotate(-90)"),
+    ]
+    size = f"0 0 {_LEFT + _WIDTH + 14} {bottom + 40}"
+    chart = tag("svg", *frame, *marks, viewBox=size, role="img", aria_label=caption)
+    return tag("figure", tag("figcaption", caption), chart)
+
+
+def _x(shares: Floats) -> Floats:
+    return _LEFT + shares * _WIDTH
+
+
+def _y(shares: Floats) -> Floats:
+    return _TOP + (1 - shares) * _HEIGHT

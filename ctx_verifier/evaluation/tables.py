@@ -1,0 +1,135 @@
+"""An evaluation's figures as tables, for the terminal and the report alike."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ctx_verifier.evaluation.evaluate import Evaluation
+from ctx_verifier.evaluation.kitti import DIFFICULTIES
+from ctx_verifier.evaluation.rankings import Figures
+from ctx_verifier.evaluation.study import Study
+
+# Each figure's heading and format.
+_COLUMNS = {
+    "ap": ("AP", ".2f"),
+    "ap50": ("AP50", ".2f"),
+    "ap75": ("AP75", ".2f"),
+    **{f"ap{n}_{level}": (f"{level} R{n}", ".2f") for n in (11, 40) for level in DIFFICULTIES},
+    "ceiling": ("ceiling", ".2f"),
+    "false_at_equal_recall": ("false at equal recall", ".1f"),
+    "true_boxes": ("true", "d"),
+    "false_boxes": ("false", "d"),
+    "objects": ("objects", "d"),
+}
+
+
+class Table(NamedTuple):
+    """A title, and rows of text under a header. The first `labels` columns hold no figures."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    labels: int = 1
+
+
+def tables(study: Study) -> list[Table]:
+    """The ranking's figures, and with a verifier those of pruning and of tracks."""
+    found = [_ranking(study.evaluation)]
+    if study.verifier:
+        found += [_pruning(study.evaluation, study.verifier.max_recall_loss)]
+        found += [_tracks(study.evaluation)]
+    return [table for table in found if table.rows]
+
+
+def scope(study: Study) -> str:
+    """What was scored, in one line."""
+    return (
+        f"Protocol: {study.evaluation.protocol}. Sequences: {len(study.recordings)}. "
+        f"Frames: {study.frames}."
+    )
+
+
+def caveats(study: Study) -> list[str]:
+    """What a reader must know before trusting the figures."""
+    if not study.trained_on:
+        return []
+    return [
+        f"The model was trained on {len(study.trained_on)} of these sequences, so its figures are "
+        f"optimistic: {', '.join(study.trained_on)}"
+    ]
+
+
+def as_text(study: Study) -> str:
+    """Everything, for a terminal."""
+    return "\n\n".join([scope(study), *map(table_text, tables(study)), *caveats(study)])
+
+
+def table_text(table: Table) -> str:
+    """One table with its columns lined up."""
+    rows = [table.header, *table.rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = (
+        "  ".join(
+            cell.ljust(widths[column]) if column < table.labels else cell.rjust(widths[column])
+            for column, cell in enumerate(row)
+        ).rstrip()
+        for row in rows
+    )
+    return "\n".join([table.title, *lines])
+
+
+def _ranking(evaluation: Evaluation) -> Table:
+    stages = evaluation.stages
+    keys = list(next(iter(evaluation.raw.values()), ()))
+
+    def cells(stage: str, figures: Figures) -> list[str]:
+        # Cuts at a share of fewer true boxes are no longer at the same recall.
+        hidden = ("false_at_equal_recall",) if stage == "pruned" else ()
+        shown = {
+            key: format(figures[key], _COLUMNS[key][1]) for key in figures if key not in hidden
+        }
+        return [stage, *(shown.get(key, "") for key in keys)]
+
+    rows = [
+        [evaluation.names[name], *cells(stage, figures[name])]
+        for name in evaluation.raw
+        for stage, figures in stages.items()
+    ]
+    if len(evaluation.raw) > 1:
+        rows += [["mean", *cells(stage, evaluation.mean(stage))] for stage in stages]
+    title = "Ranking" + (" (verified: rescored; pruned: as published)" if len(stages) > 1 else "")
+    return Table(title, ["class", "boxes", *(_COLUMNS[key][0] for key in keys)], rows, labels=2)
+
+
+def _pruning(evaluation: Evaluation, budget: float) -> Table:
+    rows = [
+        [
+            evaluation.names[name],
+            f"{of.false_boxes_removed_percent:.1f}% ({of.false_boxes_removed} of {of.false_boxes})",
+            f"{of.objects_lost_percent:.2f}% ({of.objects_lost} of {of.objects_covered})",
+            f"{of.worst_drive_lost_percent:.2f}% ({of.worst_drive})" if of.worst_drive else "none",
+        ]
+        for name, of in evaluation.pruning.items()
+    ]
+    header = ["class", "false boxes removed", "objects lost", "worst drive"]
+    return Table(f"Pruning (recall budget {100 * budget:g}%)", header, rows)
+
+
+def _tracks(evaluation: Evaluation) -> Table:
+    rows = [
+        [
+            evaluation.names[name],
+            f"{of.tracks_never_published} of {of.tracks}",
+            _cell(of.longest_dropout, "{}"),
+            _cell(of.published_within_one_frame_percent, "{:.1f}%"),
+            _cell(of.longest_delay, "{}"),
+        ]
+        for name, of in evaluation.pruning.items()
+        if of.tracks
+    ]
+    header = ["class", "never published", "longest dropout", "delay of 0 or 1", "longest delay"]
+    return Table("Objects over time (dropouts and delays in frames)", header, rows)
+
+
+def _cell(value: float | None, form: str) -> str:
+    return "-" if value is None else form.format(value)

@@ -1,0 +1,65 @@
+import json
+
+import pytest
+
+from ctx_verifier import Model
+from support.commands import refuse, snapshot, succeed, write_streets
+from support.kitti_files import write
+
+
+@pytest.fixture
+def streets(tmp_path):
+    return write_streets(tmp_path, seeds=range(4), frames=60)
+
+
+def test_options_override_the_config_and_evaluate_knows_the_training_data(
+    capsys, tmp_path, streets
+):
+    model = tmp_path / "model.npz"
+    config = write(tmp_path / "c.yaml", "\ufeffseed: 3\r\nmax_recall_loss: 0.05\r\njobs: 2\r\n")
+    flags = ["--sequences", "0,1,2", "--jobs", "1", "--max-recall-loss", "0.02", "--no-history"]
+    succeed(capsys, "train", *streets, "-o", model, "--config", config, *flags)
+    settings = Model.load(model).info["settings"]
+    assert [settings[key] for key in ("seed", "max_recall_loss", "history")] == [3, 0.02, False]
+
+    evaluate = "evaluate", *streets, "--model", model, "--sequences"
+    assert "trained on 1 of these sequences" in succeed(capsys, *evaluate, "2,3").out
+    assert "trained on" not in succeed(capsys, *evaluate, "3").out
+    figures = json.loads(succeed(capsys, *evaluate, "2,3", "--json").out)
+    assert figures["model"]["trained_on"] == ["0002"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("seed: 1\nmethod: [", "c.yaml:2: not valid YAML"),
+        ("- seed", "c.yaml:1: settings are"),
+        ("sede: 1", "sede"),
+        ("method: best", "best"),
+    ],
+)
+def test_a_bad_config_is_named(capsys, tmp_path, text, message):
+    config = write(tmp_path / "c.yaml", text)
+    line = refuse(capsys, "train", "a", "b", "-o", tmp_path / "m.npz", "--config", config)
+    assert "c.yaml" in line
+    assert message in line
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("found labels -o labels/0000.txt", "overwrite"),
+        ("found labels -o .", "is a folder"),
+        ("empty labels -o m.npz", "holds no boxes"),
+        ("found/0000.txt empty -o m.npz", "match no detection"),
+        ("found labels -o m.npz --images found --scene-model a.onnx", "--method mrf"),
+        ("found labels -o m.npz --method mrf --images found", "--scene-model"),
+    ],
+)
+def test_bad_input_writes_nothing(capsys, monkeypatch, tmp_path, words, message):
+    write_streets(tmp_path, frames=5)
+    write(tmp_path / "empty/0000.txt")
+    monkeypatch.chdir(tmp_path)
+    before = snapshot(tmp_path)
+    assert message in refuse(capsys, "train", *words.split())
+    assert snapshot(tmp_path) == before

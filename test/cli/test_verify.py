@@ -1,0 +1,110 @@
+import json
+import os
+
+import pytest
+
+from ctx_verifier import Verifier
+from ctx_verifier.formats.sources import ReadOptions, read_recordings
+from support.commands import refuse, snapshot, succeed, write_streets
+from support.kitti_files import object_row, tracking_row, write
+
+
+@pytest.fixture
+def found(tmp_path):
+    return write_streets(tmp_path)[0]
+
+
+def boxes_and_scores(frames):
+    return [(of.boxes.tolist(), of.scores.tolist(), of.classes) for of in frames if len(of)]
+
+
+@pytest.mark.parametrize(
+    ("flags", "choices"),
+    [
+        ("", {}),
+        ("--keep-all", {"prune": False}),
+        ("--no-history --max-recall-loss 0.1", {"history": False, "max_recall_loss": 0.1}),
+        ("--score-scale logit", {"score_scale": "logit"}),
+    ],
+)
+def test_files_hold_exactly_what_python_gives(capsys, tmp_path, found, flags, choices):
+    succeed(capsys, "verify", found, "-o", tmp_path / "out", "--fps", 20, *flags.split())
+    inputs = read_recordings(found, None, ReadOptions(fps=20))
+    for before, after in zip(inputs, read_recordings(tmp_path / "out"), strict=True):
+        verifier = Verifier(**choices)
+        expected = boxes_and_scores(verifier.verify(frame).detections for frame in before.frames)
+        assert boxes_and_scores(frame.detections for frame in after.frames) == expected
+        assert expected != boxes_and_scores(frame.detections for frame in before.frames)
+
+
+def test_an_existing_folder_keeps_its_other_files(capsys, tmp_path, found):
+    other, old = write(tmp_path / "out/0000.txt", "mine"), write(tmp_path / "out/0001.txt", "old")
+    succeed(capsys, "verify", found, "-o", other.parent, "--sequences", 1)
+    assert sorted(other.parent.iterdir()) == [other, old]
+    assert other.read_text() == "mine"
+    assert "Car" in old.read_text()
+
+
+def test_one_file_goes_to_a_file_or_into_a_folder(capsys, tmp_path, found):
+    for output in ("new/one.txt", "folder/"):
+        succeed(capsys, "verify", found / "0000.txt", "-o", f"{tmp_path}/{output}")
+    assert (tmp_path / "new/one.txt").read_bytes() == (tmp_path / "folder/0000.txt").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("source", "output"),
+    [
+        ("found", "found"),
+        ("found", "labels/../found/"),
+        ("found", "link"),
+        ("found", "found/0000.txt"),
+        ("found/0000.txt", "found"),
+        ("link/0000.txt", "found/0000.txt"),
+        ("picked", "found"),
+        ("found", "labels/0000.txt"),
+        ("found/0000.txt", "pipe"),
+    ],
+)
+def test_an_output_never_destroys_what_it_should_not(capsys, tmp_path, found, source, output):
+    (tmp_path / "link").symlink_to(found)
+    (tmp_path / "picked").mkdir()
+    (tmp_path / "picked/0001.txt").symlink_to(found / "0000.txt")
+    (tmp_path / "picked/0000.txt").symlink_to(found / "0001.txt")
+    os.mkfifo(tmp_path / "pipe")
+    before = snapshot(tmp_path)
+    refuse(capsys, "verify", tmp_path / source, "-o", f"{tmp_path}/{output}")
+    assert snapshot(tmp_path) == before
+
+
+def test_a_bad_last_file_leaves_no_output(capsys, tmp_path, found):
+    write(found / "0002.txt", tracking_row(score=1), "0 -1 Car\n")
+    before = snapshot(tmp_path)
+    assert "0002.txt:2: " in refuse(capsys, "verify", found, "-o", tmp_path / "out")
+    assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize("fields", [{"name": "Zebra", "score": "0.50"}, {"score": "7.50"}])
+def test_what_cannot_be_judged_is_copied_and_mentioned_once(capsys, tmp_path, fields):
+    source = write(tmp_path / "a.txt", *(tracking_row(frame, **fields) for frame in range(3)))
+    printed = succeed(capsys, "verify", source, "-o", tmp_path / "b.txt")
+    assert (tmp_path / "b.txt").read_bytes() == source.read_bytes()
+    [warning] = printed.err.splitlines()
+    assert warning.startswith("warning: in 3 frames, boxes passed unchanged")
+
+
+def test_stills_get_the_same_score_in_either_format(capsys, tmp_path):
+    write(tmp_path / "stills/000000.txt")
+    for image in (1, 2):
+        write(tmp_path / f"stills/00000{image}.txt", object_row(score=0.95))
+    entry = {"category_id": 3, "bbox": [100, 150, 100, 70], "score": 0.95}
+    results = write(tmp_path / "a.json", json.dumps([{**entry, "image_id": 1}]))
+    images = [{"id": 1, "width": 1242, "height": 375}]
+    info = json.dumps({"images": images, "categories": [{"id": 3, "name": "car"}]})
+    info = write(tmp_path / "info.json", info)
+    succeed(capsys, "verify", tmp_path / "stills", "-o", tmp_path / "out")
+    succeed(capsys, "verify", results, "-o", tmp_path / "b.json", "--image-info", info)
+    [score] = [entry["score"] for entry in json.loads((tmp_path / "b.json").read_text())]
+    assert score != 0.95
+    texts = [path.read_text() for path in sorted((tmp_path / "out").iterdir())]
+    assert texts == ["", object_row(score=score), object_row(score=score)]
+    assert "overwrite" in refuse(capsys, "verify", results, "-o", info, "--image-info", info)

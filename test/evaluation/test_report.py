@@ -1,0 +1,99 @@
+import base64
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+
+from ctx_verifier import Detections, Frame, Labels, Recording, Verifier
+from ctx_verifier.evaluation.evaluate import evaluate
+from ctx_verifier.evaluation.rankings import Ranking
+from ctx_verifier.evaluation.report.curves import by_boxes_per_image, precision_recall, reliability
+from ctx_verifier.evaluation.report.page import render
+from ctx_verifier.evaluation.study import Study
+from ctx_verifier.formats.images import ImageFolder
+from support.needs import need
+from support.verdicts import verdict_on
+
+ODD_NAME = '<b id="x">R&amp;D\'s</b><script>'
+BOXES = [(20, 20, 60, 60), (100, 20, 140, 60), (200, 20, 240, 60)]
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.elements, self.text = [], ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attrs):
+        self.elements.append((tag, dict(attrs)))
+
+    def handle_data(self, data):
+        self.text += f"{data}\n"
+
+
+def page(name, images=None):
+    """The second of two true boxes is pruned, and so is a false one."""
+    found = Detections(BOXES, [0.9, 0.6, 0.3], [name] * 3)
+    recordings = [Recording(name, [Frame(found)], [Labels(BOXES[:2], [name] * 2)], ["12"])]
+    verdicts = [[verdict_on(found, keep=[True, False, False])]]
+    study = Study(recordings, evaluate(recordings, verdicts), Verifier(), verdicts)
+    return Page(render(study, name, images))
+
+
+def test_names_stay_text():
+    plain, odd = page("Zebra"), page(ODD_NAME)
+    assert odd.text == plain.text.replace("Zebra", ODD_NAME)
+    assert [(tag, list(keys)) for tag, keys in odd.elements] == [
+        (tag, list(keys)) for tag, keys in plain.elements
+    ]
+
+
+def test_the_page_has_every_section_and_needs_no_other_file():
+    report = page("Car")
+    for title in ("Precision and recall", "boxes per image", "Calibration", "relation densities"):
+        assert title in report.text
+    assert "1 in all" in report.text
+    assert "Car, frame 12\nbox 100 20 140 60" in report.text
+    assert any("crispEdges" in keys.values() for _, keys in report.elements)
+    assert not any({"src", "href"} & set(keys) for _, keys in report.elements)
+
+
+def test_the_crop_shows_the_pruned_true_box(tmp_path):
+    need("cv2")
+    import cv2
+
+    image = np.zeros((100, 300, 3), np.uint8)
+    image[20:60, 100:140, 1] = 255
+    cv2.imwrite(str(tmp_path / "000012.png"), image)
+    [url] = [
+        keys["src"] for tag, keys in page("Car", ImageFolder(tmp_path)).elements if tag == "img"
+    ]
+    jpeg = base64.b64decode(url.removeprefix("data:image/jpeg;base64,"))
+    green = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)[..., 1]
+    assert green[50:150, 50:150].min() > 200
+    assert green[:25].max() < 50
+
+
+def test_the_curve_is_the_precision_envelope():
+    ranking = Ranking(np.array([0.1, 0.9, 0.8, 0.7]), np.array([True, True, False, True]), 6)
+    recall, precision = precision_recall(ranking)
+    assert recall == pytest.approx([0, 1 / 6, 2 / 6, 3 / 6])
+    assert precision == pytest.approx([1, 1, 0.75, 0.75])
+
+
+def test_calibration_by_tenths():
+    true = np.array([False, True, True, True])
+    claimed, observed, error = reliability(Ranking(np.array([0.2, 0.24, 0.9, 1]), true, 3))
+    assert (*claimed, *observed, error) == pytest.approx((0.22, 0.95, 0.5, 1, 0.165))
+    assert reliability(Ranking(np.array([-2, 0.3, 0.9, 1]), true, 3)) is None
+
+
+def test_images_are_grouped_by_their_number_of_boxes():
+    def image(count):
+        """Its one true box ranks last, so that its AP is 1 / count."""
+        boxes = [BOXES[2]] * (count - 1) + [BOXES[0]]
+        return Detections(boxes, [1] * count, ["Car"] * count), Labels(BOXES[:1], ["Car"])
+
+    table = by_boxes_per_image({"raw": [image(3), image(4), image(8)]}, {"car": "Car"}, "voc")
+    assert table.header[2:] == ["1", "2-3", "4-7", "8+"]
+    assert table.rows[1] == ["Car", "raw", "-", "33.33", "25.00", "12.50"]
