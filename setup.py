@@ -35,6 +35,7 @@ setup(
     install_requires=[
         "joblib>=0.17",
         "numpy>=1.21",
+        "pycocotools>=2.0.4",
         "PyYAML>=5.4",
         "rosbags>=0.11.9,<0.12",
         "scikit-learn>=0.23",
@@ -46,7 +47,7 @@ setup(
         # Not a plain dependency: it would overwrite the cv2 of another OpenCV package.
         "images": ["opencv-python-headless>=4.5"],
         "detector": ["pillow", "timm", "torch", "torchvision", "transformers"],
-        "test": ["hypothesis", "psutil", "pycocotools", "pytest"],
+        "test": ["hypothesis", "psutil", "pytest"],
     },
     entry_points={
         "console_scripts": [

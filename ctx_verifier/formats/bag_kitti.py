@@ -1,0 +1,88 @@
+"""A KITTI sequence as a bag, under the topic names of kitti2bag."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctx_verifier.arrays import Floats
+from ctx_verifier.formats import cdr
+from ctx_verifier.formats.bag_storage import Layout
+from ctx_verifier.formats.bag_types import CAMERA_INFO, DETECTIONS, IMAGE, RELIABLE, typestore
+from ctx_verifier.formats.bag_writer import create_bag
+from ctx_verifier.frames import Camera, Frame
+
+FRAME_ID = "camera_color_left"
+TOPICS = {
+    CAMERA_INFO: f"/kitti/{FRAME_ID}/camera_info",
+    IMAGE: f"/kitti/{FRAME_ID}/image_raw",
+    DETECTIONS: f"/kitti/{FRAME_ID}/detections",
+}
+
+
+def write_bag(
+    target: Path,
+    frames: Iterable[tuple[Frame, NDArray[Any] | None]],
+    projection: Floats | None = None,
+    storage: str = "mcap",
+) -> None:
+    """Write stamped frames, each with its BGR image or None.
+
+    Every frame gets a camera_info, by which a reader counts frames. With no `projection` its
+    matrices are zero, which is how ROS marks an uncalibrated camera.
+    """
+    store = typestore(vision_msgs=True)
+    with create_bag(target, Layout(storage)) as writer:
+        connections = {}
+        for frame, pixels in frames:
+            stamp = round((frame.stamp or 0) * cdr.NANOSECONDS)
+            time = _message("builtin_interfaces/msg/Time", *divmod(stamp, cdr.NANOSECONDS))
+            header = _message("std_msgs/msg/Header", time, FRAME_ID)
+            camera = frame.camera if pixels is None else Camera(pixels.shape[1], pixels.shape[0])
+            messages: dict[str, bytes | memoryview] = {}
+            messages[CAMERA_INFO] = _camera_info(header, camera, projection)
+            if pixels is not None:
+                messages[IMAGE] = _image(header, pixels)
+            messages[DETECTIONS] = cdr.encode(frame.detections, stamp, FRAME_ID)
+            for kind, data in messages.items():
+                if kind not in connections:
+                    connections[kind] = writer.add_connection(
+                        TOPICS[kind],
+                        kind,
+                        typestore=store,
+                        offered_qos_profiles=RELIABLE.offered_qos_profiles,
+                    )
+                writer.write(connections[kind], stamp, data)
+
+
+def _camera_info(header: Any, camera: Camera | None, projection: Floats | None) -> memoryview:
+    matrix = np.zeros((3, 4)) if projection is None else projection
+    info = _message(
+        CAMERA_INFO,
+        header=header,
+        height=camera.height if camera else 0,
+        width=camera.width if camera else 0,
+        distortion_model="plumb_bob",
+        d=np.zeros(5),  # KITTI's images are rectified
+        k=matrix[:, :3].flatten(),
+        r=np.eye(3).flatten(),
+        p=matrix.flatten(),
+        binning_x=0,
+        binning_y=0,
+        roi=_message("sensor_msgs/msg/RegionOfInterest", 0, 0, 0, 0, False),
+    )
+    return typestore(vision_msgs=True).serialize_cdr(info, CAMERA_INFO)
+
+
+def _image(header: Any, pixels: NDArray[Any]) -> memoryview:
+    height, width = pixels.shape[:2]
+    image = _message(IMAGE, header, height, width, "bgr8", 0, 3 * width, pixels.reshape(-1))
+    return typestore(vision_msgs=True).serialize_cdr(image, IMAGE)
+
+
+def _message(kind: str, *values: Any, **fields: Any) -> Any:
+    return typestore(vision_msgs=True).types[kind](*values, **fields)

@@ -1,0 +1,26 @@
+"""Telling a bag from other input by its path, without loading rosbags."""
+
+from pathlib import Path
+
+STORAGE_BY_SUFFIX = {".mcap": "mcap", ".db3": "sqlite3"}
+_SUFFIXES = (*STORAGE_BY_SUFFIX, ".zstd", ".bag")
+
+
+def is_bag(path: Path) -> bool:
+    """Whether the path is meant as a bag, including kinds that opening then refuses by name."""
+    if path.is_dir():
+        return (path / "metadata.yaml").exists() or any(
+            entry.suffix in _SUFFIXES for entry in path.iterdir()
+        )
+    return path.suffix in _SUFFIXES or path.name == "metadata.yaml"
+
+
+def bag_root(path: Path) -> Path:
+    """The bag's folder, if the path names its metadata.yaml; else the path itself."""
+    return path.parent if path.name == "metadata.yaml" else path
+
+
+def bag_name(path: Path) -> str:
+    """The sequence name under which a bag meets its labels."""
+    root = bag_root(path.absolute())
+    return root.resolve().name if root.is_dir() else root.stem
