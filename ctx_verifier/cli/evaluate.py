@@ -27,15 +27,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ctx_verifier.evaluation.report.page import render
     from ctx_verifier.evaluation.tables import as_text
-    from ctx_verifier.formats.images import ImageFolder
     from ctx_verifier.formats.outputs import check_output_file, write_file
 
     if args.report:
         check_output_file(args.report, *options.input_paths(args))
     study = _study(args)
     if args.report:
+        from ctx_verifier.evaluation.report.page import render
+        from ctx_verifier.formats.images import ImageFolder
+
         images = ImageFolder(args.images, study.recordings) if args.images else None
         write_file(args.report, render(study, str(args.detections), images))
     print(json.dumps(study.to_json(), indent=2) if args.json else as_text(study))

@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from ctx_verifier import __version__
+from ctx_verifier.cli.missing import advice
 from ctx_verifier.errors import InputError
 
 COMMANDS = {
@@ -45,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Python flushes once more on exit, which would fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
-    except (InputError, OSError) as error:
+    except (InputError, OSError, ModuleNotFoundError) as error:
         print(f"ctx-verifier: error: {_one_line(error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
@@ -72,6 +73,8 @@ def _parser(words: list[str]) -> argparse.ArgumentParser:
 
 
 def _one_line(error: Exception) -> str:
+    if isinstance(error, ModuleNotFoundError):
+        return advice(error)
     if isinstance(error, OSError) and error.filename is not None:
         return f"{error.filename2 or error.filename}: {error.strerror}"
     return " ".join(str(error).splitlines())

@@ -5,7 +5,6 @@ import io
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ctx_verifier.errors import InputError
 from ctx_verifier.evaluation.rankings import Figures, Image
 from ctx_verifier.frames import Detections, canonical_class
 from ctx_verifier.recordings import Labels
@@ -13,11 +12,9 @@ from ctx_verifier.recordings import Labels
 
 def coco_figures(images: Sequence[Image], classes: Sequence[str]) -> dict[str, Figures]:
     """Each labelled class's AP over IoU 0.5 to 0.95, AP50 and AP75, in percent."""
-    try:
-        from pycocotools.coco import COCO
-        from pycocotools.cocoeval import COCOeval
-    except ImportError:
-        raise InputError("the coco protocol needs pycocotools: pip install pycocotools") from None
+    # Imported here, as only this protocol needs it and a ROS install may lack it.
+    from pycocotools.coco import COCO
+    from pycocotools.cocoeval import COCOeval
 
     categories = {name: number for number, name in enumerate(classes)}
     found, truth = COCO(), COCO()

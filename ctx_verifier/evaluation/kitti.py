@@ -93,7 +93,7 @@ def _objects(images: Sequence[Image], name: str, least_iou: float) -> Iterator[_
 def _in_dont_care(image: Image, least_share: float) -> Bools:
     detections, labels = image
     inside = intersections(detections.boxes, labels.boxes[~objects(labels)])
-    excused: Bools = (inside > least_share * areas(detections.boxes)[:, None]).any(axis=1)
+    excused: Bools = inside.max(axis=1, initial=0) > least_share * areas(detections.boxes)
     return excused
 
 

@@ -6,10 +6,12 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 
+from ctx_verifier.arrays import Bools
 from ctx_verifier.evaluation.matching import FALSE, covers, match
 from ctx_verifier.evaluation.rankings import of_class
-from ctx_verifier.frames import canonical_class
+from ctx_verifier.frames import Detections, canonical_class
 from ctx_verifier.recordings import Labels, Recording
 from ctx_verifier.verdict import Verdict
 
@@ -115,33 +117,39 @@ def pruning_figures(
 
 
 def _count_false(tallies: dict[str, _Tally], verdict: Verdict, labels: Labels, rules: str) -> None:
-    rescored = verdict.input.with_scores(verdict.scores)
-    before = after = rescored, match(rescored, labels, rules)[0]
-    if not verdict.keep.all():
-        kept = verdict.detections
-        after = kept, match(kept, labels, rules)[0]
-    for row in (before[1] == FALSE).nonzero()[0]:
-        tallies[canonical_class(before[0].classes[row])].false_before += 1
-    for row in (after[1] == FALSE).nonzero()[0]:
-        tallies[canonical_class(after[0].classes[row])].false_after += 1
+    before = _false_classes(verdict.input.with_scores(verdict.scores), labels, rules)
+    after = before if verdict.keep.all() else _false_classes(verdict.detections, labels, rules)
+    for name in before:
+        tallies[name].false_before += 1
+    for name in after:
+        tallies[name].false_after += 1
+
+
+def _false_classes(detections: Detections, labels: Labels, rules: str) -> list[str]:
+    false = match(detections, labels, rules)[0] == FALSE
+    return list(map(canonical_class, compress(detections.classes, false)))
 
 
 def _count_lost(
     tallies: dict[str, _Tally], verdict: Verdict, labels: Labels, rules: str, drive: int, frame: int
 ) -> None:
     cover = covers(verdict.input, labels)
-    bare = ~cover[verdict.keep].any(axis=0)
+    published = _covered(cover, verdict.keep)
     taken = match(verdict.input, labels, rules)[1]
     for name in set(map(canonical_class, verdict.input.classes)):
         tally, own = tallies[name], of_class(verdict.input.classes, name)
-        kept, true = cover[own & verdict.keep].any(axis=0).tolist(), set(taken[own].tolist())
-        for label in cover[own].any(axis=0).nonzero()[0].tolist():
+        kept, true = _covered(cover, own & verdict.keep), set(taken[own].tolist())
+        for label in _covered(cover, own):
             tally.covered[drive] += 1
-            if not kept[label]:
+            if label not in kept:
                 tally.lost[drive] += 1
-                tally.bare += int(bare[label])
+                tally.bare += label not in published
             if (track := int(labels.tracks[label])) >= 0:
-                tally.tracks[drive, track].see(frame, label in true, kept[label])
+                tally.tracks[drive, track].see(frame, label in true, label in kept)
+
+
+def _covered(cover: Bools, boxes: Bools) -> set[int]:
+    return set(cover[boxes].nonzero()[1].tolist())
 
 
 def _percent(part: int, whole: int) -> float:

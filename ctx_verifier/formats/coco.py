@@ -73,7 +73,7 @@ class CocoResults:
             for row, keep, score in zip(rows, verdict.keep, verdict.scores.tolist(), strict=True):
                 if keep:
                     kept[row] = self._rescored(row, text[slice(*spans[row])], score)
-        pieces = []
+        pieces: list[str] = []
         for row in sorted(kept):
             pieces += [text[spans[row - 1][1] : spans[row][0]] if pieces else "", kept[row]]
         return {self._path: text[: spans[0][0]] + "".join(pieces) + text[spans[-1][1] :]}

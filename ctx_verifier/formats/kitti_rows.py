@@ -127,7 +127,7 @@ def _check_values(rows: Rows) -> None:
             f"the frame must be a whole number from 0 to {_MAX_FRAME:,}",
         )
         rows.refuse((track % 1 != 0) | (abs(track) > 2**53), "the id must be a whole number")
-    inverted = (rows.boxes[:, 2:] < rows.boxes[:, :2]).any(axis=1)
+    inverted = (rows.columns["x2"] < rows.columns["x1"]) | (rows.columns["y2"] < rows.columns["y1"])
     # A detector that clips its boxes can invert a few; those pass unjudged.
     if "score" not in rows.columns or np.count_nonzero(inverted) > len(inverted) / 4:
         rows.refuse(inverted, "the box ends before it starts: give x1 y1 x2 y2, not a size")

@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from ctx_verifier.arrays import Floats
 from ctx_verifier.context.relation_maps import relation_maps
 from ctx_verifier.evaluation.evaluate import BOX_RULES, images_by_stage
 from ctx_verifier.evaluation.rankings import Ranking, rank
@@ -112,7 +113,7 @@ def _calibration(by_class: Rankings) -> Html:
         curves = {stage: curve for stage, of in rankings.items() if (curve := reliability(of))}
         if curves:
             gaps = ", ".join(f"{stage} {curve[2]:.3f}" for stage, curve in curves.items())
-            lines = {"ideal": (np.arange(2.0), np.arange(2.0))}
+            lines: dict[str, tuple[Floats, Floats]] = {"ideal": (np.arange(2.0), np.arange(2.0))}
             lines |= {stage: (curve[0], curve[1]) for stage, curve in curves.items()}
             axes = ("score", "share of true boxes")
             charts.append(line_chart(f"{name} (error: {gaps})", axes, lines, dots=True))
