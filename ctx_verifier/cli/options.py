@@ -167,9 +167,11 @@ def show_progress() -> bool:
 
 
 def warn_of(notices: Mapping[str, int]) -> None:
-    """Say once for each cause in how many frames boxes passed unchanged."""
+    """Give each notice once, with the number of frames in which it came up."""
+    from ctx_verifier.formats.read_options import with_options
+
     for notice, frames in notices.items():
-        _log.warning("in %s, boxes passed unchanged: %s", plural(frames, "frame"), notice)
+        _log.warning("in %s: %s", plural(frames, "frame"), with_options(notice))
 
 
 def plural(count: int, noun: str) -> str:

@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> None:
     frames, boxes, kept, passed = (_bag if is_bag(args.detections) else _files)(args, verifier)
     print(
         f"{options.plural(frames, 'frame')}: kept {kept:,} of {boxes:,} boxes "
-        f"({passed:,} unjudged), pruned {boxes - kept:,}. Wrote {args.output}"
+        f"({passed:,} passed unchanged), pruned {boxes - kept:,}. Wrote {args.output}"
     )
 
 

@@ -82,7 +82,8 @@ def evaluate(
     labelled = _spellings([name for _, labels in stages["raw"] for name in labels.classes])
     labelled.pop(DONT_CARE, None)
     classes = sorted({*detected, *(labelled if every_class or not detected else ())})
-    figures = {stage: score(images, classes, protocol) for stage, images in stages.items()}
+    scored = [name for name in classes if name in labelled]
+    figures = {stage: score(images, scored, protocol) for stage, images in stages.items()}
     return Evaluation(
         protocol,
         {name: labelled.get(name) or detected[name] for name in classes},

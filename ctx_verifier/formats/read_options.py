@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 # Real boxes stick out of their image, but their centres rarely do.
 _MAX_SHARE_OUTSIDE = 0.05
+_PARAMETER = re.compile(r"\b(class_names|image_size|network_size|network_fit|score_scale)\b")
 
 _log = logging.getLogger(__name__)
 
@@ -69,6 +71,11 @@ class ReadOptions:
             else "this is not KITTI's camera, so describe it with --image-size and --fps",
         )
         return self.camera
+
+
+def with_options(notice: str) -> str:
+    """A notice that names the command line's options in place of the node's parameters."""
+    return _PARAMETER.sub(lambda name: "--" + name[0].replace("_", "-"), notice)
 
 
 def unpadded(name: str) -> str:

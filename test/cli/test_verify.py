@@ -89,7 +89,8 @@ def test_what_cannot_be_judged_is_copied_and_mentioned_once(capsys, tmp_path, fi
     printed = succeed(capsys, "verify", source, "-o", tmp_path / "b.txt")
     assert (tmp_path / "b.txt").read_bytes() == source.read_bytes()
     [warning] = printed.err.splitlines()
-    assert warning.startswith("warning: in 3 frames, boxes passed unchanged")
+    assert warning.startswith("warning: in 3 frames: ")
+    assert "kept 3 of 3 boxes (3 passed unchanged)" in printed.out
 
 
 def test_stills_get_the_same_score_in_either_format(capsys, tmp_path):

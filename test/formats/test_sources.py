@@ -69,3 +69,23 @@ def test_people_labelled_only_as_person_are_pointed_out(root, caplog):
         found, write(root / "b.txt", tracking_row(name="CAR"), tracking_row(name="person"))
     )
     assert "write `Pedestrian`" in caplog.text
+
+
+def test_one_wrong_label_file_among_right_ones_is_refused(root):
+    write(root / "found/0003.txt", *(tracking_row(frame, score=1) for frame in range(60)))
+    write(root / "labels/0003.txt", *(tracking_row(frame) for frame in range(100, 160)))
+    with pytest.raises(InputError, match="no box overlaps an object of its class in 0003"):
+        read_recordings(root / "found", root / "labels")
+
+
+def test_labels_that_end_early_are_pointed_out(root, caplog):
+    write(root / "found/0003.txt", *(tracking_row(frame, score=1) for frame in range(60)))
+    read_recordings(root / "found", root / "labels")
+    assert "59 boxes of 0003 come after its last label" in caplog.text
+
+
+def test_an_image_too_crowded_to_match_is_refused(root):
+    write(root / "found/0003.txt", tracking_row(score=1) * 2500)
+    write(root / "labels/0003.txt", tracking_row() * 2500)
+    with pytest.raises(InputError, match="frame 0 of 0003 has 2,500 boxes and 2,500 labels"):
+        read_recordings(root / "found", root / "labels")
