@@ -14,10 +14,9 @@ Detector = Callable[[Ints], Detections]
 """Takes a (height, width, 3) BGR image; gives boxes in its pixels, with scores from 0 to 1."""
 
 HOG = "hog"
-MIN_SCORE = 0.3
 
 
-def load_detector(name: str, min_score: float = MIN_SCORE) -> Detector:
+def load_detector(name: str, min_score: float) -> Detector:
     """`hog`, or a Hugging Face object detection model by its name or folder."""
     return HogDetector(min_score) if name == HOG else HuggingFaceDetector(name, min_score)
 
@@ -61,7 +60,8 @@ class HuggingFaceDetector:
             self._model = AutoModelForObjectDetection.from_pretrained(name).requires_grad_(False)
         except ImportError as error:
             raise InputError(
-                f"the detector {name} needs `pip install 'ctx_verifier[detector]'`: {_gist(error)}"
+                f"the detector {name} needs `pip install '.[detector]'` in the checkout: "
+                f"{_gist(error)}"
             ) from error
         except (OSError, ValueError) as error:
             raise InputError(f"cannot load the detector {name}: {_gist(error)}") from error

@@ -1,0 +1,158 @@
+"""`ctx-verifier demo`: play a drive or a camera through the node, and record a video."""
+
+from __future__ import annotations
+
+import argparse
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ctx_verifier.cli import options
+from ctx_verifier.errors import InputError
+
+if TYPE_CHECKING:
+    from ctx_verifier.demo.drives import Drive
+    from ctx_verifier.demo.session import Plan
+    from ctx_verifier.demo.transcript import Transcript
+    from ctx_verifier.verifier import Verifier
+
+OUTPUTS = ("demo.mp4", "summary.txt", "detections.txt", "verified.txt")
+_DOWNLOAD_SECONDS = 600
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "detections",
+        type=Path,
+        nargs="?",
+        metavar="DETECTIONS",
+        help="a KITTI tracking file or folder, or a bag (default: a generated street)",
+    )
+    add("labels", type=Path, nargs="?", metavar="LABELS", help="KITTI labels, to score the answers")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        default=Path("demo_output"),
+        metavar="DIR",
+        help="for the video, the summary and the boxes (default: %(default)s)",
+    )
+    add("--show", action="store_true", help="also show the overlay in a window")
+    add("--rate", type=options.positive, default=1.0, help="a factor on the speed of playing")
+    add(
+        "--timeout",
+        type=options.positive,
+        default=60.0,
+        metavar="SECONDS",
+        help="how long a frame may take (default: %(default)g)",
+    )
+    add = parser.add_argument_group("camera, in place of DETECTIONS").add_argument
+    add("--camera", metavar="SOURCE", help="a device such as 0, a video file or an image folder")
+    add("--detector", metavar="NAME", help="hog (the default), or a Hugging Face detection model")
+    add("--min-score", type=float, metavar="SCORE", help="the detector's threshold (default: 0.3)")
+    add("--frames", type=int, metavar="N", help="stop after this many (default: at Ctrl-C)")
+    options.add_verifier_options(parser)
+    options.add_input_options(parser)
+    options.add_image_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from ctx_verifier.atomic import atomic_output
+    from ctx_verifier.formats.outputs import check_output_file
+
+    try:
+        from ctx_verifier.demo.drives import open_drive
+        from ctx_verifier.demo.session import record
+        from ctx_verifier.demo.transcript import Transcript
+    except ImportError as error:
+        raise InputError(
+            f"the demo needs ROS 2, vision_msgs and OpenCV, which `make demo` sets up: {error}"
+        ) from error
+
+    _check_choices(args)
+    footage = Path(args.camera) if args.camera and Path(args.camera).is_file() else None
+    for name in OUTPUTS:
+        check_output_file(args.output / name, footage, *options.input_paths(args))
+    verifier = options.make_verifier(args)
+    drive = None
+    if args.camera is None:
+        drive = open_drive(args.detections, args.labels, args.images, options.read_options(args))
+    plan = _plan(args, drive)
+
+    with ExitStack() as stack:
+        video, summary, *boxes = (
+            stack.enter_context(atomic_output(args.output / n)) for n in OUTPUTS
+        )
+        sent, kept = (stack.enter_context(path.open("w", encoding="utf-8")) for path in boxes)
+        first, labelled = (drive.numbers.start, drive.labelled) if drive else (0, None)
+        transcript = Transcript(sent, kept, first, labelled)
+        frames = record(plan, transcript, video)
+        text = "\n\n".join(
+            [_counts(args, plan.title, frames, transcript), *_scores(drive, transcript, verifier)]
+        )
+        summary.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
+    print(f"{text}\n\nWrote {', '.join(OUTPUTS)} in {args.output}")
+
+
+def _check_choices(args: argparse.Namespace) -> None:
+    if args.camera is None:
+        if (args.detector, args.min_score, args.frames) != (None, None, None):
+            raise InputError("--detector, --min-score and --frames go with --camera")
+    elif args.detections or args.images:
+        raise InputError("--camera takes the place of DETECTIONS and --images")
+    if args.frames is not None and args.frames < 1:
+        raise InputError(f"--frames must be 1 or more, not {args.frames}")
+    if args.output.exists() and not args.output.is_dir():
+        raise InputError(f"{args.output}: is a file, but the output is a folder")
+
+
+def _plan(args: argparse.Namespace, drive: Drive | None) -> Plan:
+    from ctx_verifier.demo.commands import commands
+    from ctx_verifier.demo.detectors import HOG
+    from ctx_verifier.demo.footage import is_device
+    from ctx_verifier.demo.session import Plan
+    from ctx_verifier.demo.video import open_window
+
+    live, detector = drive is None and is_device(args.camera), args.detector or HOG
+    window = (args.show or live) and open_window()
+    if args.show and not window:
+        raise InputError("--show needs a display, and opencv-python in place of its headless build")
+    return Plan(
+        drive.title if drive else f"camera {Path(args.camera).name} with {detector}",
+        commands(args),
+        frames=len(drive.numbers) if drive else None,
+        timeout=args.timeout,
+        start_timeout=args.timeout + (detector != HOG) * _DOWNLOAD_SECONDS,
+        window=window,
+        progress=options.show_progress(),
+    )
+
+
+def _counts(
+    args: argparse.Namespace, title: str, frames: tuple[int, int, int], boxes: Transcript
+) -> str:
+    sent, answered, drawn = frames
+    return (
+        f"Source: {title}\n"
+        f"Model:  {args.model or 'bundled'}\n"
+        f"Frames: {sent:,} sent, {answered:,} answered, {drawn:,} in the video\n"
+        f"Boxes:  {boxes.boxes:,} sent, {boxes.kept:,} kept, {boxes.rejected:,} rejected"
+    )
+
+
+def _scores(drive: Drive | None, transcript: Transcript, verifier: Verifier) -> list[str]:
+    """The node's answers against the labels, if there are any."""
+    from ctx_verifier.demo.drives import GENERATED
+    from ctx_verifier.evaluation.evaluate import evaluate
+    from ctx_verifier.evaluation.study import Study
+    from ctx_verifier.evaluation.tables import caveats, table_text, tables
+
+    if drive is None or drive.labelled is None:
+        return []
+    recordings, verdicts = [drive.labelled], [transcript.verdicts()]
+    study = Study(recordings, evaluate(recordings, verdicts), verifier, verdicts)
+    paragraphs = [*map(table_text, tables(study)[:2]), *caveats(study)]
+    if drive.title == GENERATED:
+        paragraphs.append("The scene and its boxes are generated: these figures show no accuracy.")
+    return paragraphs

@@ -1,0 +1,83 @@
+"""One KITTI tracking sequence with its images, frame by frame, as a camera would deliver it."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ctx_verifier.errors import InputError
+from ctx_verifier.formats.bag_paths import is_bag
+from ctx_verifier.formats.images import IMAGE_SUFFIXES, read_image
+from ctx_verifier.formats.kitti_tracking import KittiTracking
+from ctx_verifier.formats.pairing import check_pairing
+from ctx_verifier.formats.read_options import ReadOptions
+from ctx_verifier.formats.sources import open_files
+from ctx_verifier.frames import Camera, Detections, Frame
+
+# Every frame up to the last gets its messages, so a stray huge number must not fill the disk.
+MAX_FRAMES = 1_000_000
+_MAX_SECONDS = 2**31 - 1
+
+_log = logging.getLogger(__name__)
+
+
+class KittiSequence:
+    """The only sequence in `detections`, or the one that `options` picks.
+
+    recording: the frames that have a box or a label.
+    numbers: every frame from the first to the last that has a box, a label or an image.
+    camera: the size of the images, else that of the recording.
+    """
+
+    def __init__(
+        self, detections: Path, labels: Path | None, images: Path | None, options: ReadOptions
+    ) -> None:
+        files = None if is_bag(detections) else open_files(detections, labels, options)
+        if not isinstance(files, KittiTracking):
+            raise InputError(f"{detections}: not a KITTI tracking sequence")
+        if len(files.recordings) != 1:
+            raise InputError(f"{detections}: holds several sequences; pick one with --sequences")
+        if labels:
+            check_pairing(files.recordings, detections, labels)
+        [self.recording] = files.recordings
+        self._fps = options.fps
+        names, frames = self.recording.frame_names or (), self.recording.frames
+        self._found = {int(n): frame.detections for n, frame in zip(names, frames, strict=True)}
+        self.images = _find_images(images, self.recording.name) if images else {}
+
+        present = [*self._found, *self.images]
+        self.numbers = range(min(present, default=0), max(present, default=-1) + 1)
+        if not 0 < self.numbers.stop <= min(MAX_FRAMES, _MAX_SECONDS * self._fps):
+            raise InputError(
+                f"{detections}: has {self.numbers.stop:,} frames at {self._fps:g} a second; a "
+                f"drive takes 1 to {MAX_FRAMES:,}, within ROS's range of time"
+            )
+        if 0 < len(self.images) < (count := len(self.numbers)):
+            _log.warning(
+                "%s: %d of %d frames have no image", images, count - len(self.images), count
+            )
+        self.camera = next((frame.camera for frame in frames), None)
+        if self.images:
+            height, width = read_image(self.images[min(self.images)]).shape[:2]
+            self.camera = Camera(width, height)
+
+    def shot(self, number: int) -> tuple[Frame, NDArray[Any] | None]:
+        """A frame, and its BGR image if it has one."""
+        found = self._found.get(number) or Detections([], [], [])
+        pixels = read_image(self.images[number]) if number in self.images else None
+        return Frame(found, self.camera, number / self._fps), pixels
+
+
+def _find_images(root: Path, sequence: str) -> dict[int, Path]:
+    folder = root / sequence if (root / sequence).is_dir() else root
+    images = {
+        int(file.stem): file
+        for file in sorted(folder.iterdir())
+        if file.stem.isdecimal() and file.suffix.lower() in IMAGE_SUFFIXES
+    }
+    if not images:
+        raise InputError(f"{folder}: has no images of {sequence} named by frame, like 000000.png")
+    return images
