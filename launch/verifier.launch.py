@@ -1,9 +1,10 @@
 """The verifier behind a detector that is already running."""
 
+import json
+
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction
 from launch_ros.actions import Node
-from launch_ros.parameter_descriptions import ParameterValue
 
 TOPICS = {
     "detections": "The detector's vision_msgs/Detection2DArray topic",
@@ -21,18 +22,16 @@ SETTINGS = {
 
 def verifier(context):
     given = context.launch_configurations
-    # Only what was given is passed on, so that it does not mask the file's values.
-    parameters = [given["params_file"]] if given["params_file"] else []
-    parameters += [
-        {name: ParameterValue(given[name], value_type=str)}
-        for name in ("model", "class_names")
-        if given[name]
-    ]
+    arguments = ["--params-file", given["params_file"]] if given["params_file"] else []
+    # Only what was given, so as not to mask the file; quoted, so that `0008` or `y` stays text.
+    for name in ("model", "class_names"):
+        if given[name]:
+            arguments += ["-p", f"{name}:={json.dumps(given[name], ensure_ascii=False)}"]
     node = Node(
         package="ctx_verifier",
         executable="verifier_node",
         namespace=given["namespace"] or None,
-        parameters=parameters,
+        ros_arguments=arguments,
         remappings=[(topic, given[topic]) for topic in TOPICS],
         output="screen",
     )

@@ -55,7 +55,7 @@ def draw_marks(image: Pixels, marks: list[Mark]) -> Pixels:
     font, scale = cv2.FONT_HERSHEY_SIMPLEX, max(0.4, height / 1600)
     corners = np.array([mark.box for mark in marks], dtype=np.float64).reshape(-1, 4)
     pixels = np.nan_to_num(corners).clip(0, [width - 1, height - 1] * 2).round().astype(int)
-    visible = np.isfinite(corners.sum(axis=1))
+    visible = np.count_nonzero(np.isfinite(corners), axis=1) == 4
     for mark, (x1, y1, x2, y2), shown in zip(marks, pixels.tolist(), visible, strict=True):
         if not shown:
             continue

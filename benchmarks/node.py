@@ -1,0 +1,113 @@
+"""The node beside a plain rclpy node around ByteTrack: latency, start-up, memory and CPU.
+
+Both run at once and get the frames of MOT17-02 in turn, each at 30 Hz, so they share the machine's
+noise. Latency runs from publishing a message to holding its answer. Needs `trackers` and `psutil`.
+"""
+
+import os
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+from node_rig import FPS, VERIFIER, Client, crowd, megabytes, parser_for, private_node, started
+from rclpy.qos import QoSProfile
+from std_msgs.msg import Header
+
+from ctx_verifier.formats import cdr
+from ctx_verifier.ros.inlet import Inlet, Waiter
+
+HERE = Path(__file__).resolve().parent
+TARGETS = {10: 1.0, 30: 0.5, None: 0.5}  # boxes kept (None: all), and the share of the peer's time
+WARM_UP = 30
+
+
+def stream(frames, boxes, count):
+    """`count` messages with each frame's best boxes, played to and fro so that time runs on."""
+    best = [frame.select(np.argsort(-frame.scores, kind="stable")[:boxes]) for frame in frames]
+    best = ((best + best[::-1]) * (1 + count // len(best)))[:count]
+    messages = [cdr.encode(d, round((1 + i / FPS) * 1e9), "camera") for i, d in enumerate(best)]
+    return messages, np.mean([len(detections) for detections in best])
+
+
+def latencies(clients, messages):
+    """(clients, frames) milliseconds."""
+    times, due = [], time.monotonic()
+    for data in messages:
+        for client in clients:
+            due = max(due + 1 / FPS / len(clients), time.monotonic())
+            time.sleep(max(due - time.monotonic(), 0))
+            times.append(client.time_answer(data))
+    return 1e3 * np.reshape(times, (-1, len(clients))).T[:, WARM_UP:]
+
+
+def compare(clients, frames, count):
+    print("| Boxes | Node, ms | ByteTrack node, ms | Ratio | Target | Node's p99 / median |")
+    print("|---|---|---|---|---|---|")
+    for boxes, target in TARGETS.items():
+        messages, mean = stream(frames, boxes, count)
+        times = latencies(clients, messages)
+        ours, peer = np.median(times, axis=1)
+        tail = np.percentile(times[0], 99) / ours
+        print(
+            f"| {mean:.0f} | {ours:.2f} | {peer:.2f} | {ours / peer:.2f} | {target} | {tail:.1f} |"
+        )
+
+
+def with_overlay(node, client, frames, count):
+    receipts = Inlet(node, Header, "/ours/overlay_seen", QoSProfile(depth=100_000))
+    waiter = Waiter(node)
+    for data in stream(frames, 10, 60 * FPS)[0]:
+        client.time_answer(data)
+        if waiter.wait([receipts], 1 / FPS):
+            break
+    print("\n| Boxes, with images and the overlay | Node, ms | p99 / median | Overlays a frame |")
+    print("|---|---|---|---|")
+    for boxes in TARGETS:
+        messages, mean = stream(frames, boxes, count)
+        (times,) = latencies([client], messages)
+        median, overlays = np.median(times), len(list(iter(receipts.take, None)))
+        tail = np.percentile(times, 99) / median
+        print(f"| {mean:.0f} | {median:.2f} | {tail:.1f} | {overlays / count:.2f} |")
+
+
+def cores_used(process, client, messages):
+    """CPU seconds for each second, with messages sent as fast as they are answered."""
+    cpu, start = sum(process.cpu_times()[:2]), time.monotonic()
+    for data in messages:
+        client.time_answer(data)
+    return (sum(process.cpu_times()[:2]) - cpu) / (time.monotonic() - start)
+
+
+def main():
+    parser = parser_for(__doc__)
+    parser.add_argument("--frames", type=int, default=600, help="frames timed at each size")
+    parser.add_argument("--sequence", default="0002", help="the MOT17 sequence")
+    args = parser.parse_args()
+    frames, count = crowd(args.data, args.sequence), args.frames + WARM_UP
+    for pool in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):  # the node must limit these itself
+        os.environ.pop(pool, None)
+    with private_node() as node, ExitStack() as stack:
+        ours, peer = Client(node, "/ours"), Client(node, "/peer")
+        start = time.monotonic()
+        process = stack.enter_context(started(VERIFIER, "/ours"))
+        ours.connect()
+        start_up = time.monotonic() - start
+        os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+        with started([str(HERE / "node_peer.py"), "--ros-args"], "/peer"):
+            peer.connect()
+            time.sleep(0.5)
+            compare([ours, peer], frames, count)
+        cores = cores_used(process, ours, stream(frames, None, 2000)[0])
+        stack.enter_context(started([str(HERE / "node_camera.py"), "--ros-args"], "/ours"))
+        with_overlay(node, ours, frames, count)
+        print(
+            f"\nUp in {start_up:.2f} s; {cores:.2f} cores at full load; {megabytes(process):.0f} MB"
+        )
+        for child in process.children():
+            private = child.memory_full_info().uss / 1e6
+            print(f"The image process: {megabytes(child):.0f} MB, {private:.0f} MB of it its own")
+
+
+if __name__ == "__main__":
+    main()

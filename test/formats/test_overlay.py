@@ -1,0 +1,30 @@
+import numpy as np
+
+from ctx_verifier import Detections, Verdict
+from ctx_verifier.formats.overlay import KEPT, PASSED, REJECTED, draw_verdict, marks_of
+from support.needs import need
+
+need("cv2")
+
+
+def verdict_on(boxes, classes):
+    detections = Detections(boxes, [0.5, 0.5, 0.5], classes)
+    rejected, judged = np.array([True, False, False]), np.array([True, True, False])
+    scores = np.array([0.1, 0.9, 0.5])
+    return Verdict(detections, scores, judged, rejected, ~rejected, (), lambda: {0: "duplicate"})
+
+
+def test_each_kind_of_box_has_its_colour_and_a_rejected_one_its_reason():
+    verdict = verdict_on([[10, 50, 90, 90], [110, 50, 190, 90], [210, 50, 290, 90]], ["car"] * 3)
+    image = np.zeros((120, 300, 3), np.uint8)
+    drawn = draw_verdict(image, verdict)
+    assert [tuple(drawn[70, x]) for x in (10, 110, 210)] == [REJECTED, KEPT, PASSED]
+    assert [m.caption for m in marks_of(verdict)] == ["car 0.90", "car 0.50", "car: duplicate"]
+    assert not image.any()
+
+
+def test_wild_boxes_and_names_are_survived():
+    boxes = [[-1e300, 20, 1e300, 40], [np.nan] * 4, [np.inf, 0, -np.inf, 9]]
+    drawn = draw_verdict(np.zeros((60, 80, 3), np.uint8), verdict_on(boxes, ["\0é" * 999] * 3))
+    assert tuple(drawn[20, 40]) == REJECTED
+    assert not drawn[:15].any()

@@ -1,0 +1,37 @@
+"""A generated drive as Detection2DArray bytes, and what the Python API makes of it."""
+
+from functools import cache
+
+import numpy as np
+
+from ctx_verifier import Detections, Frame, Verifier
+from ctx_verifier.demo.street.recording import street_recording
+from ctx_verifier.formats import cdr
+
+BUDGET = 0.1  # wide, so that any sound model prunes something
+
+
+@cache
+def drive():
+    return street_recording(seed=3, frames=40).frames
+
+
+def wire(frame, stamp=None, **changes):
+    """A frame's bytes, with another stamp in seconds or other boxes, scores or classes."""
+    detections = Detections(**(vars(frame.detections) | changes))
+    return cdr.encode(detections, round((frame.stamp if stamp is None else stamp) * 1e9), "camera")
+
+
+def verdicts(frames, camera=None, model=None, **options):
+    verifier = Verifier(model, **({"max_recall_loss": BUDGET} | options))
+    return [verifier.verify(Frame(f.detections, camera, f.stamp, f.scene)) for f in frames]
+
+
+def assert_answers(verified, expected, rejected=None):
+    """Serialised answers hold the scores of the boxes that the verdicts keep, and reject."""
+    assert any(verdict.rejected.any() for verdict in expected)
+    for data, verdict in zip(verified, expected, strict=True):
+        np.testing.assert_allclose(cdr.decode(data).scores, verdict.scores[verdict.keep], atol=1e-6)
+    for data, verdict in zip(rejected or [], expected, strict=rejected is not None):
+        scores = verdict.scores[verdict.rejected]
+        np.testing.assert_allclose(cdr.decode(data).scores, scores, atol=1e-6)
