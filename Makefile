@@ -25,4 +25,4 @@ setup:
 
 ## Test the core on the oldest and the newest libraries, and exchange models between them.
 test-versions:
-	$(PYTHON) tools/test_versions.py $(OLDEST_PYTHON) $(PYTHON)
+	$(PYTHON) tools/check_versions.py $(OLDEST_PYTHON) $(PYTHON)

@@ -24,7 +24,7 @@ setup(
     license=manifest.findtext("license"),
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
-    package_data={NAME: ["bundled.npz", "py.typed"]},
+    package_data={"": ["*.npz", "*.xml", "py.typed"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml", "resource/commands.dsv"]),
@@ -47,7 +47,7 @@ setup(
         # Not a plain dependency: it would overwrite the cv2 of another OpenCV package.
         "images": ["opencv-python-headless>=4.5"],
         "detector": ["pillow", "timm", "torch", "torchvision", "transformers"],
-        "test": ["hypothesis", "psutil", "pytest"],
+        "test": ["hypothesis", "mcap", "psutil", "pytest", "wheel"],
     },
     entry_points={
         "console_scripts": [

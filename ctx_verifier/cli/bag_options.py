@@ -31,7 +31,7 @@ def add_bag_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def bag_options(args: argparse.Namespace, camera: Camera | None, *_: float) -> BagOptions:
+def bag_options(args: argparse.Namespace, camera: Camera | None) -> BagOptions:
     """How the user asks for a bag to be read."""
     from ctx_verifier.formats.bag_options import BagOptions
     from ctx_verifier.formats.class_lists import class_table

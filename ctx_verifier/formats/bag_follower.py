@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import re
-
 from ctx_verifier.formats.bag import CAMERA_INFO, COMPRESSED_IMAGE, IMAGE, Bag
 from ctx_verifier.formats.bag_options import BagOptions
 from ctx_verifier.formats.dialect import camera_of, class_names_of
 from ctx_verifier.formats.messages import FrameReader
 from ctx_verifier.frames import Camera
 
-_PARAMETER = re.compile(r"\b(class_names|image_size|network_size|network_fit|score_scale)\b")
 _AFTER_STAMP = 12
 
 
@@ -44,12 +41,6 @@ class Follower:
             self._reader.set_class_names(class_names_of(message))
         elif camera_of(message) not in (None, self._reader.camera):
             self._reader.set_camera(camera_of(message))
-
-
-def with_options(notice: str) -> str:
-    """A notice that names the node's parameters, with their command-line options instead."""
-    notice = re.sub(r"network_size to \[(\d+), (\d+)\]", r"network_size to \1x\2", notice)
-    return _PARAMETER.sub(lambda name: "--" + name[0].replace("_", "-"), notice)
 
 
 def _image_size(bag: Bag, topic: str) -> Camera | None:

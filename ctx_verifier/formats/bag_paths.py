@@ -9,8 +9,10 @@ _SUFFIXES = (*STORAGE_BY_SUFFIX, ".zstd", ".bag")
 def is_bag(path: Path) -> bool:
     """Whether the path is meant as a bag, including kinds that opening then refuses by name."""
     if path.is_dir():
-        return (path / "metadata.yaml").exists() or any(
-            entry.suffix in _SUFFIXES for entry in path.iterdir()
+        held = {entry.suffix for entry in path.iterdir()}
+        # KITTI's text files may lie beside the bags that were made from them.
+        return (path / "metadata.yaml").exists() or (
+            ".txt" not in held and not held.isdisjoint(_SUFFIXES)
         )
     return path.suffix in _SUFFIXES or path.name == "metadata.yaml"
 

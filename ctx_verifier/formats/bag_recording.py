@@ -12,11 +12,12 @@ import numpy as np
 from ctx_verifier.errors import InputError
 from ctx_verifier.formats import cdr
 from ctx_verifier.formats.bag import CAMERA_INFO, COMPRESSED_IMAGE, IMAGE, Bag, open_bag
-from ctx_verifier.formats.bag_follower import Follower, with_options
+from ctx_verifier.formats.bag_follower import Follower
 from ctx_verifier.formats.bag_numbering import number_frames
 from ctx_verifier.formats.bag_options import BagOptions
 from ctx_verifier.formats.bag_paths import bag_name
 from ctx_verifier.formats.messages import FrameReader
+from ctx_verifier.formats.read_options import with_options
 from ctx_verifier.frames import Detections, Frame
 from ctx_verifier.recordings import Recording
 

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from ctx_verifier.errors import InputError
 from ctx_verifier.formats.bag import Bag, open_bag
-from ctx_verifier.formats.bag_follower import Follower, with_options
+from ctx_verifier.formats.bag_follower import Follower
 from ctx_verifier.formats.bag_options import BagOptions
 from ctx_verifier.formats.bag_types import RELIABLE
 from ctx_verifier.formats.bag_writer import create_bag
@@ -44,8 +44,7 @@ class BagSummary:
         self.boxes += boxes
         self.kept += int(np.count_nonzero(verdict.keep)) if verdict else boxes
         self.passed += boxes - (int(np.count_nonzero(verdict.judged)) if verdict else 0)
-        for notice in answer.notices:
-            self.notices[with_options(notice)] += 1
+        self.notices.update(answer.notices)
 
 
 def verify_bag(

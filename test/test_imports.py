@@ -1,0 +1,76 @@
+"""Imports point one way, from the shells to the core."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).resolve().parents[1] / "ctx_verifier"
+LAYERS = [
+    {"arrays", "atomic", "errors", "frames", "geometry", "parts", "recordings", "verdict"},
+    {"context", "decision"},
+    {"model", "screening", "verifier"},
+    {"evaluation", "formats", "training"},
+    {"cli", "demo", "ros", "__init__"},
+]
+LEVELS = {part: level for level, parts in enumerate(LAYERS) for part in parts}
+ROS = ["rclpy", "cv_bridge", "rcl_interfaces", "diagnostic_msgs", "sensor_msgs", "vision_msgs"]
+USERS = {name: {"ros", "demo"} for name in ROS} | {"sklearn": {"training"}, "rosbags": {"formats"}}
+
+
+def imports_in(source):
+    """Every dotted name that a module imports, in functions and for type checking too."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{'.' * node.level}{node.module}.{alias.name}" for alias in node.names)
+
+
+def is_allowed(part, name):
+    library, inside, *_ = [*name.split("."), None]
+    if library == "ctx_verifier":
+        return LEVELS.get(inside, LEVELS["__init__"]) <= LEVELS[part]
+    return library != "" and part in USERS.get(library, LEVELS)
+
+
+def test_no_module_imports_from_a_layer_above_it():
+    sources = {path.relative_to(PACKAGE): path.read_text() for path in PACKAGE.rglob("*.py")}
+    parts = {path: Path(path.parts[0]).stem for path in sources}
+    assert set(parts.values()) == set(LEVELS), "give each top-level module its place in LAYERS"
+    wrong = [
+        f"{path} imports {name}"
+        for path, source in sources.items()
+        for name in imports_in(source)
+        if not is_allowed(parts[path], name)
+    ]
+    assert wrong == []
+
+
+@pytest.mark.parametrize(
+    ("part", "source"),
+    [
+        ("context", "from ctx_verifier.model import Model"),
+        ("frames", "def f():\n    from ctx_verifier import context"),
+        ("training", "from ctx_verifier import Model"),
+        ("decision", "from ..model import Model"),
+        ("formats", "import rclpy.node"),
+        ("verifier", "from sklearn.svm import SVC"),
+    ],
+)
+def test_the_rule_catches(part, source):
+    assert not all(is_allowed(part, name) for name in imports_in(source))
+
+
+def test_verifying_needs_only_numpy_and_scipy():
+    absent = [*USERS, "cv2", "joblib", "pycocotools", "threadpoolctl", "torch", "tqdm", "yaml"]
+    script = f"""
+import sys
+sys.modules.update(dict.fromkeys({absent}))  # importing any of them now fails
+from ctx_verifier import Detections, Frame, Verifier
+boxes = Detections([[300, 170, 450, 290], [600, 170, 660, 220]], [0.9, 0.5], ["Car", "Car"])
+assert Verifier().verify(Frame(boxes, stamp=0.0)).judged.all()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=PACKAGE.parent)
