@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> None:
         from ctx_verifier.formats.images import ImageFolder
 
         images = ImageFolder(args.images, study.recordings) if args.images else None
-        write_file(args.report, render(study, str(args.detections), images))
+        write_file(args.report, render(study, args.detections.resolve().name, images))
     print(json.dumps(study.to_json(), indent=2) if args.json else as_text(study))
 
 

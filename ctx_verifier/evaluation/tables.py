@@ -51,12 +51,19 @@ def scope(study: Study) -> str:
 
 def caveats(study: Study) -> list[str]:
     """What a reader must know before trusting the figures."""
-    if not study.trained_on:
-        return []
-    return [
-        f"The model was trained on {len(study.trained_on)} of these sequences, so its figures are "
-        f"optimistic: {', '.join(study.trained_on)}"
-    ]
+    found = []
+    if seen := study.trained_on:
+        found.append(
+            f"The model was trained on {len(seen)} of these sequences, so its figures are "
+            f"optimistic: {', '.join(seen)}"
+        )
+    if over := [
+        study.evaluation.names[name]
+        for name, of in study.evaluation.pruning.items()
+        if study.verifier and of.objects_lost > study.verifier.max_recall_loss * of.objects_covered
+    ]:
+        found.append(f"Pruning lost more objects than its budget allows: {', '.join(over)}")
+    return found
 
 
 def as_text(study: Study) -> str:

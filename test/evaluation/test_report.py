@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 
 from ctx_verifier import Detections, Frame, Labels, Recording, Verifier
+from ctx_verifier.context.relation_maps import RelationMap
 from ctx_verifier.evaluation.evaluate import evaluate
 from ctx_verifier.evaluation.rankings import Ranking
+from ctx_verifier.evaluation.report.charts import heat_map
 from ctx_verifier.evaluation.report.curves import by_boxes_per_image, precision_recall, reliability
 from ctx_verifier.evaluation.report.page import render
 from ctx_verifier.evaluation.study import Study
@@ -52,9 +54,9 @@ def test_the_page_has_every_section_and_needs_no_other_file():
     report = page("Car")
     for title in ("Precision and recall", "boxes per image", "Calibration", "relation densities"):
         assert title in report.text
+    assert "more objects than its budget allows: Car" in report.text
     assert "1 in all" in report.text
     assert "Car, frame 12\nbox 100 20 140 60" in report.text
-    assert any("crispEdges" in keys.values() for _, keys in report.elements)
     assert not any({"src", "href"} & set(keys) for _, keys in report.elements)
 
 
@@ -72,6 +74,14 @@ def test_the_crop_shows_the_pruned_true_box(tmp_path):
     green = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)[..., 1]
     assert green[50:150, 50:150].min() > 200
     assert green[:25].max() < 50
+
+
+def test_a_heat_map_puts_each_value_in_its_cell():
+    values = np.array([[0.5, 0.5, 1], [0, 0.5, 0.5]])
+    chart = Page(heat_map(RelationMap(ODD_NAME, "x", "y", np.arange(3.0), np.arange(2.0), values)))
+    cells = {keys["fill"]: keys["d"] for _, keys in chart.elements if "fill" in keys}
+    assert (cells["#2166ac"], cells["#b2182b"]) == ("M2 0h1v1h-1z", "M0 1h1v1h-1z")
+    assert ODD_NAME in chart.text
 
 
 def test_the_curve_is_the_precision_envelope():

@@ -22,10 +22,11 @@ def line_chart(
     *,
     floor: float = 0.0,
     dots: bool = False,
+    note: str = "",
 ) -> Html:
-    """Lines by style name, with x from 0 to 1 and y from `floor` to 1."""
+    """Lines by style name, the first on top, with x from 0 to 1 and y from `floor` to 1."""
     marks = []
-    for style, (x, y) in lines.items():
+    for style, (x, y) in reversed(list(lines.items())):
         points = list(zip(_x(x).round(1), _y((y - floor) / (1 - floor)).round(1), strict=True))
         marks.append(tag("polyline", points=" ".join(f"{a},{b}" for a, b in points), class_=style))
         if dots and style != "ideal":
@@ -33,7 +34,8 @@ def line_chart(
     steps = np.linspace(0, 1, 6).tolist()
     x_ticks = [(step, f"{step:.1f}") for step in steps]
     y_ticks = [(step, f"{floor + step * (1 - floor):.2f}") for step in steps]
-    return _figure(caption, axes, x_ticks, y_ticks, marks)
+    chart = _svg(caption, axes, x_ticks, y_ticks, marks)
+    return tag("figure", tag("figcaption", caption, tag("small", note)), chart)
 
 
 def heat_map(relation: RelationMap) -> Html:
@@ -52,13 +54,18 @@ def heat_map(relation: RelationMap) -> Html:
     picture = tag("g", *cells, transform=place, shape_rendering="crispEdges")
     y_ticks = [(1 - share, text) for share, text in _cell_ticks(relation.y)]
     axes = (relation.x_label, relation.y_label)
-    return _figure(relation.title, axes, _cell_ticks(relation.x), y_ticks, [picture])
+    chart = _svg(relation.title, axes, _cell_ticks(relation.x), y_ticks, [picture])
+    return tag("figure", tag("figcaption", relation.title), chart)
 
 
 def _cell_ticks(centres: Floats) -> Ticks:
     last = len(centres) - 1
     cells = sorted({0, last // 4, last // 2, last - last // 4, last})
-    return [((cell + 0.5) / len(centres), f"{round(centres[cell], 2) + 0:.3g}") for cell in cells]
+    rounded = [float(f"{centres[cell]:.3g}") for cell in cells]
+    return [
+        ((cell + 0.5) / len(centres), f"{round(value, 2) + 0:g}")
+        for cell, value in zip(cells, rounded, strict=True)
+    ]
 
 
 def _colour(value: float) -> str:
@@ -66,7 +73,7 @@ def _colour(value: float) -> str:
     return "#" + "".join(f"{round(np.interp(value, (0, 0.5, 1), stop)):02x}" for stop in stops)
 
 
-def _figure(
+def _svg(
     caption: str, axes: tuple[str, str], x_ticks: Ticks, y_ticks: Ticks, marks: list[Html]
 ) -> Html:
     bottom, frame = _TOP + _HEIGHT, []
@@ -83,8 +90,7 @@ def _figure(
         tag("text", axes[1], transform=f"translate(12 {_TOP + _HEIGHT / 2}) rotate(-90)"),
     ]
     size = f"0 0 {_LEFT + _WIDTH + 14} {bottom + 40}"
-    chart = tag("svg", *frame, *marks, viewBox=size, role="img", aria_label=caption)
-    return tag("figure", tag("figcaption", caption), chart)
+    return tag("svg", *frame, *marks, viewBox=size, role="img", aria_label=caption)
 
 
 def _x(shares: Floats) -> Floats:

@@ -6,7 +6,6 @@ import math
 
 import numpy as np
 
-from ctx_verifier.arrays import Floats
 from ctx_verifier.context.relation_maps import relation_maps
 from ctx_verifier.evaluation.evaluate import BOX_RULES, images_by_stage
 from ctx_verifier.evaluation.rankings import Ranking, rank
@@ -29,7 +28,7 @@ table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .25rem .8rem; text-align: right; border-bottom: 1px solid #dde2e8 }
 th { background: #f2f4f7 } .label { text-align: left }
 .charts, .cards { display: grid; gap: 1rem }
-.charts { grid-template-columns: repeat(auto-fill, minmax(300px, 1fr)) }
+.charts { align-items: end; grid-template-columns: repeat(auto-fill, minmax(300px, 1fr)) }
 .cards { grid-template-columns: repeat(auto-fill, minmax(160px, 1fr)) }
 figure { margin: 0; min-width: 0 } figcaption { font-weight: 600 } img { width: 100% }
 small { display: block; font-weight: 400; color: #4a5565 }
@@ -113,10 +112,10 @@ def _calibration(by_class: Rankings) -> Html:
         curves = {stage: curve for stage, of in rankings.items() if (curve := reliability(of))}
         if curves:
             gaps = ", ".join(f"{stage} {curve[2]:.3f}" for stage, curve in curves.items())
-            lines: dict[str, tuple[Floats, Floats]] = {"ideal": (np.arange(2.0), np.arange(2.0))}
-            lines |= {stage: (curve[0], curve[1]) for stage, curve in curves.items()}
+            lines = {stage: (curve[0], curve[1]) for stage, curve in curves.items()}
+            lines["ideal"] = (np.arange(2.0), np.arange(2.0))
             axes = ("score", "share of true boxes")
-            charts.append(line_chart(f"{name} (error: {gaps})", axes, lines, dots=True))
+            charts.append(line_chart(name, axes, lines, dots=True, note=f"error: {gaps}"))
     text = (
         "Calibrated scores lie on the diagonal; the error is a box's mean distance from it. "
         "Scores that are not probabilities have no curve."
