@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ctx_verifier.arrays import Bools, Floats, Ints
+from ctx_verifier.arrays import Bools, Floats
 from ctx_verifier.errors import InputError
 from ctx_verifier.frames import Detections
 
@@ -25,8 +25,11 @@ NANOSECONDS = 10**9
 _BYTE_ORDERS = {b"\x00\x01": "<", b"\x00\x00": ">"}
 _HYPOTHESIS_WORDS = 88
 _BOX_WORDS = 10
-_CENTRES_SIZES_THETA = np.array([0, 1, 0, 1, 3, 4, 3, 4, 2])
-_TO_CORNERS = np.array([-0.5, -0.5, 0.5, 0.5])
+# The score and the quaternion's w; the box and the length of the id.
+_READERS = {
+    order: (struct.Struct(order + "d48xd").unpack_from, struct.Struct(order + "5dI").unpack_from)
+    for order in "<>"
+}
 _POSE = np.arange(1, 8)
 _NOT_THIS_LAYOUT = (
     "the bytes are not a vision_msgs 4 Detection2DArray: they are cut short, or have an older "
@@ -51,8 +54,9 @@ class Message:
     _words: memoryview
     _doubles: Floats
     _starts: list[int]  # the word at which each detection starts, and the last one ends
-    _box_at: Ints
-    _score_at: Ints
+    _box_words: list[int]
+    _score_at: list[int]  # by double
+    _oriented: bool
     _hypotheses_at: dict[int, list[int]]  # the scores of detections that have none or several
 
     @property
@@ -62,14 +66,14 @@ class Message:
 
     def id_of(self, row: int) -> bytes:
         """The `id` field of a detection."""
-        word = 2 * int(self._box_at[row]) + 1 + _BOX_WORDS
+        word = self._box_words[row] + _BOX_WORDS
         return self.data[4 * word + 4 : 4 * word + 3 + self._words[word]]
 
     def poses(self) -> Floats | None:
         """Viewing angles (KITTI's alpha); NaN for an unset orientation, and None if all are."""
-        if set(self._doubles.take(self._score_at + 7, mode="clip").tolist()) <= {1.0}:
+        if not self._oriented:
             return None
-        fields = self._doubles.take(self._score_at[:, None] + _POSE, mode="clip")
+        fields = self._doubles.take(np.add.outer(self._score_at, _POSE), mode="clip")
         right, _, ahead, x, y, z, w = fields.T
         with np.errstate(all="ignore"):
             # The object's x axis, turned about the optical frame's y or, as a plain yaw, about z.
@@ -125,38 +129,44 @@ def _decode(data: bytes, order: str) -> Message:
     seconds, nanoseconds = struct.unpack_from(order + "iI", data, 4)
     words = np.frombuffer(data, order + "u4", len(data) >> 2).astype("I", copy=False).data
     doubles = np.frombuffer(data, order + "f8", (len(data) - 4) >> 3, 4)
+    read_hypothesis, read_box = _READERS[order]
     word = _after_string(words, 3) + 1
-    starts, box_words, score_words, class_ids = [word], [], [], []
+    starts, box_words, score_at, class_ids, scores = [word], [], [], [], []
+    corners: list[float] = []
     hypotheses_at: dict[int, list[int]] = {}
-    size = 1
-    # The loop that every box of every frame takes, so `_after_string` is written out in it.
+    size, oriented = 0, False
+    # Plain Python: with the caches cold between frames, that beats a dozen small NumPy calls.
     for row in range(words[word - 1]):
         word += 3 + ((words[word + 2] + 3) >> 2)
-        if words[word] == 1:
+        count = words[word]
+        if count == 1:
             size = words[word + 1]
             class_id = data[4 * word + 8 : 4 * word + 7 + size]
             score_word = (word + 2 + ((size + 3) >> 2)) | 1
             word = score_word + _HYPOTHESIS_WORDS
         else:
             class_id, score_word, word, hypotheses_at[row] = _best(data, words, doubles, word)
+        score, w = read_hypothesis(data, 4 * score_word) if count else (math.nan, 1.0)
+        if w != 1.0:
+            oriented = True
+        x, y, theta, width, height, size = read_box(data, 4 * word)
+        if theta:
+            width, height = _upright(width, height, theta)
+        width *= 0.5
+        height *= 0.5
+        corners += (x - width, y - height, x + width, y + height)
+        scores.append(score)
         class_ids.append(class_id)
-        score_words.append(score_word)
+        score_at.append(score_word >> 1)
         box_words.append(word)
-        size = words[word + _BOX_WORDS]
         word += _BOX_WORDS + 1 + ((size + 3) >> 2)
         starts.append(word)
-    end = 4 * word - (-size & 3) if class_ids else 4 * word
-    if not end <= len(data) < end + 8:
+    if not 0 <= len(data) - (4 * word - (-size & 3)) < 8:
         raise ValueError
-    box_at, score_at = np.array((box_words, score_words), np.intp) >> 1
-    scores = doubles[score_at].astype(np.float64, copy=False)
-    for row, places in hypotheses_at.items():
-        if not places:
-            scores[row] = np.nan
-    boxes = _corners(doubles[box_at[:, None] + _CENTRES_SIZES_THETA])
+    boxes = np.array(corners, np.float64).reshape(-1, 4)
     stamp_ns = seconds * NANOSECONDS + nanoseconds
-    layout = (words, doubles, starts, box_at, score_at, hypotheses_at)
-    return Message(data, stamp_ns, boxes, scores, class_ids, *layout)
+    layout = (words, doubles, starts, box_words, score_at, oriented, hypotheses_at)
+    return Message(data, stamp_ns, boxes, np.array(scores, np.float64), class_ids, *layout)
 
 
 def _after_string(words: memoryview, word: int) -> int:
@@ -180,14 +190,12 @@ def _best(
     return *found[int(doubles[places].argmax())], word, places
 
 
-def _corners(fields: Floats) -> Floats:
-    centres, sizes, theta = fields[:, :4], fields[:, 4:8], fields[:, 8:]
-    with np.errstate(all="ignore"):
-        if np.count_nonzero(theta):
-            upright = sizes * np.abs(np.cos(theta)) + sizes[:, ::-1] * np.abs(np.sin(theta))
-            sizes = np.where(sizes > 0, upright, sizes)
-        corners: Floats = centres + sizes * _TO_CORNERS
-    return corners
+def _upright(width: float, height: float, theta: float) -> tuple[float, float]:
+    """The size of the upright box around a rotated one; NaN if that is degenerate."""
+    if not (math.isfinite(theta) and width > 0 and height > 0):
+        return math.nan, math.nan
+    cos, sin = abs(math.cos(theta)), abs(math.sin(theta))
+    return width * cos + height * sin, height * cos + width * sin
 
 
 def encode(detections: Detections, stamp_ns: int, frame_id: str = "") -> bytes:

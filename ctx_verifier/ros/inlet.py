@@ -106,15 +106,16 @@ class Inlet:
             self._node.destroy_subscription(self._subscriptions.pop(kind))
         self.handles = [subscription.handle for subscription in self._subscriptions.values()]
 
-    def _is_new(self, handle: object, data: bytes, info: dict[str, Any]) -> bool:
+    def _is_new(self, handle: Any, data: bytes, info: dict[str, Any]) -> bool:
         key = (info["source_timestamp"], len(data))
         if self._seen.setdefault(key, handle) is not handle:
             return False
         if len(self._seen) > 4 * self._qos.depth:
             del self._seen[next(iter(self._seen))]
         sequence = info.get("publication_sequence_number")  # not on Humble
-        if sequence and self._sequence and len(self.publishers) == 1:
-            self.dropped += max(sequence - self._sequence - 1, 0)
+        gap = sequence - self._sequence - 1 if sequence and self._sequence else 0
+        if gap > 0 and len(self.publishers) == handle.get_publisher_count() == 1:
+            self.dropped += gap  # rclpy does not say whose number it is, so only for one publisher
         self._sequence = sequence
         return True
 

@@ -52,6 +52,9 @@ class VerifierNode:
         overlay = self._publisher(Image, "~/image", 2)
         self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         parameters.check_unknown()
+        outputs = (self._verified.topic_name, self._rejected.topic_name)
+        if node.resolve_topic_name("detections") in outputs:
+            raise InputError("`detections` is remapped to an output: verdicts would feed back")
         scene = scene_size(self._messages.verifier.model.method.evidence)
         self._images = ImageLink(node, overlay, parameters["scene_model"], scene, self._monitor)
         self._info = InfoTopics(node, self._messages.reader, parameters, self._monitor)

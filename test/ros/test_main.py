@@ -47,6 +47,12 @@ def test_a_bad_start_is_one_line(dds, parameters, words):
     assert run.returncode == 1 and words in line
 
 
+def test_the_output_cannot_be_fed_back(dds):
+    command = node_command("-r", "detections:=ctx_verifier/detections")
+    run = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+    assert run.returncode == 1 and "feed back" in run.stderr
+
+
 @pytest.mark.parametrize(
     ("name", "good", "bad"),
     [

@@ -77,6 +77,16 @@ def test_a_looping_bag_gives_the_same_answers_each_time(node):
     assert_answers(verified, verdicts(frames) * 2)
 
 
+def test_a_sure_pedestrian_is_published_at_first_sight_wherever_it_is(node):
+    *before, last = fresh()
+    boxes = [*last.detections.boxes, [600, 5, 612, 35]]
+    scores, classes = [*last.detections.scores, 0.999], [*last.detections.classes, "person"]
+    verified, _ = node.ask(
+        *map(wire, before), wire(last, boxes=boxes, scores=scores, classes=classes, poses=None)
+    )
+    assert cdr.decode(verified[-1]).class_ids[-1] == b"person"
+
+
 def test_zero_repeated_and_reordered_stamps_are_judged(node):
     times = [0, 0, 0, 50, 50, 50.2, 50.1, 50.3, 3, -7]
     stream = [wire(frame, stamp=time) for frame, time in zip(drive(), times, strict=False)]
