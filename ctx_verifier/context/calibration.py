@@ -37,3 +37,9 @@ def sigmoid(logits: Floats) -> Floats:
     """The probability of some log odds. SciPy's takes 0.1 s to import."""
     probability: Floats = 1 / (1 + np.exp(np.minimum(-logits, 80)))
     return probability
+
+
+def logit(probabilities: Floats) -> Floats:
+    """The log odds of some probabilities, finite also at 0 and 1."""
+    odds: Floats = np.log((probabilities + 1e-15) / (1 - probabilities + 1e-15))
+    return odds

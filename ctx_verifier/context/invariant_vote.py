@@ -39,6 +39,17 @@ def squash(differences: Floats) -> Floats:
     return squashed
 
 
+def unsquash(squashed: Floats, axis: int) -> Floats:
+    """The differences, in the units that AXES names, behind some squashed ones."""
+    differences: Floats = UNITS[axis] * squashed / (1 - np.abs(squashed))
+    return differences
+
+
+def cell_centres(size: int) -> Floats:
+    """(size,) the squashed differences that the cells of a table's axis stand for."""
+    return (np.arange(size) - size // 2) * 2 / size
+
+
 @dataclass(frozen=True, eq=False)
 class InvariantVote(Evidence, kind="invariant_vote"):
     """Two features between 0 and 1: the cautious (Eq. 4) and aggressive (Eq. 1) scores.

@@ -8,7 +8,7 @@ import numpy as np
 
 from ctx_verifier.arrays import Bools, Floats, Ints
 from ctx_verifier.context.calibration import sigmoid
-from ctx_verifier.context.invariant_vote import InvariantVote, attributes, squash
+from ctx_verifier.context.invariant_vote import InvariantVote, attributes, cell_centres, squash
 from ctx_verifier.training.examples import Example
 from ctx_verifier.training.kde import posterior_log_odds
 from ctx_verifier.training.pairs import Boxes
@@ -50,7 +50,7 @@ def fit_invariant_vote(
 def _bake(relations: Floats, true: Bools, chosen: Bools) -> Ints:
     """Votes under an even prior, so that those of different tables can be averaged."""
     rows = np.concatenate([np.flatnonzero(chosen & kind)[:_SAMPLES] for kind in (true, ~true)])
-    axes = [(np.arange(size) - size // 2) * 2 / size for size in _SHAPE]
+    axes = [cell_centres(size) for size in _SHAPE]
     odds = posterior_log_odds(
         axes, relations[rows], true[rows], 0.5, narrowest=1.5 / np.array(_SHAPE), doubt=_DOUBT
     )

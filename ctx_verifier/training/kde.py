@@ -7,11 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from ctx_verifier.arrays import Bools, Floats
+from ctx_verifier.context.relations import wrap
 
 # The density added to both sides of Bayes' rule, in peaks of one sample's kernel. It makes the
 # posterior fall back to the prior far from all samples.
 DOUBT = 0.01
 NARROWEST = 1e-3
+FEW = 10
 _CHUNK = 2048
 
 
@@ -23,6 +25,12 @@ def silverman(samples: Floats, narrowest: Floats | float = NARROWEST) -> Floats:
     spread = np.where(upper > lower, np.minimum(deviation, upper - lower), deviation)
     bandwidths: Floats = np.maximum(1.06 * spread * len(samples) ** -0.2, narrowest)
     return bandwidths
+
+
+def bandwidths_of(samples: Floats, true: Bools, narrowest: Floats | float = NARROWEST) -> Floats:
+    """(2, d) for the true samples and the false. A handful borrows the bandwidths of all."""
+    groups = (samples[true], samples[~true])
+    return np.array([silverman(own if len(own) >= FEW else samples, narrowest) for own in groups])
 
 
 def _row_products(kernels: Sequence[Floats], count: int) -> Floats:
@@ -46,7 +54,7 @@ def kernel_sums(
         for axis, knots in enumerate(axes):
             gaps = knots - chunk[:, axis, None]
             if axis == angle:
-                gaps = (gaps + np.pi) % (2 * np.pi) - np.pi
+                gaps = wrap(gaps)
             # The cap keeps products clear of subnormal numbers, which are very slow.
             kernels.append(np.exp(-np.minimum(0.5 * (gaps / bandwidths[axis]) ** 2, 100)))
         middle = len(axes) // 2
@@ -80,9 +88,9 @@ def posterior_log_odds(
     if not len(samples):
         return odds
     floor = doubt / (len(samples) * silverman(samples, narrowest).prod())
-    for sign, group in ((1, samples[true]), (-1, samples[~true])):
+    groups, widths = (samples[true], samples[~true]), bandwidths_of(samples, true, narrowest)
+    for sign, group, bandwidths in zip((1, -1), groups, widths, strict=True):
         if len(group):
-            bandwidths = silverman(group, narrowest)
             density = kernel_sums(axes, group, bandwidths, angle) / (len(group) * bandwidths.prod())
             odds += sign * np.log1p(density / floor)
     return odds

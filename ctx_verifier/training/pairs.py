@@ -2,14 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 
 from ctx_verifier.arrays import Bools, Floats, Ints
+from ctx_verifier.context.view import CannotJudgeError
+from ctx_verifier.errors import InputError
 from ctx_verifier.evaluation.matching import IGNORED, TRUE
 from ctx_verifier.training.examples import Example
+
+
+@contextmanager
+def refusing_what_cannot_be_judged() -> Iterator[None]:
+    """A frame that would pass unchanged at run time is bad input when training."""
+    try:
+        yield
+    except CannotJudgeError as cause:
+        raise InputError(f"cannot train: {cause}") from None
+
+
+def thirds(examples: Sequence[Example]) -> Ints:
+    """Each example's third, 0 to 2: of whole drives if there are three, else of time."""
+    drives, drive, sizes = np.unique(
+        [example.drive for example in examples], return_inverse=True, return_counts=True
+    )
+    if len(drives) < 3:
+        return np.concatenate([np.arange(size) * 3 // size for size in sizes])
+    third, filled = np.zeros(len(drives), dtype=np.intp), np.zeros(3)
+    for largest in np.argsort(-sizes, kind="stable"):
+        third[largest] = filled.argmin()
+        filled[third[largest]] += sizes[largest]
+    return third[drive]
 
 
 @dataclass(frozen=True, eq=False)
