@@ -16,7 +16,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 COMMAND = [sys.executable, "-m", "ctx_verifier.cli"]
-DRIVES = {"0000": 154, "0007": 800}
+DRIVES = {"0000": 154, "0009": 803}
 TARGET = 1.5
 
 

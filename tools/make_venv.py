@@ -86,14 +86,15 @@ def main(folder: Path) -> None:
     state, wanted = folder / "ctx_verifier.state", fingerprint(folder, distro)
     if state.exists() and state.read_text() == wanted:
         return
+    if folder.exists() and any(folder.iterdir()) and not state.exists():
+        sys.exit(f"{folder} was not built by make: remove it, or pass VENV=another-folder")
     if distro:
         check_sourced(distro)
     else:
         check_wheels()
-    if folder.exists() and any(folder.iterdir()) and not state.exists():
-        sys.exit(f"{folder} was not built by make: remove it, or pass VENV=another-folder")
 
-    print(f"Building {folder} with {f'the sourced ROS {distro}' if distro else 'ROS wheels'}")
+    ros = f"the sourced ROS {distro}" if distro else "ROS from wheels"
+    print(f"Building {folder} with {ros}; this takes a minute or two", flush=True)
     base = os.path.realpath(sys.executable)  # it may be the link in this very folder
     folder.mkdir(parents=True, exist_ok=True)
     state.write_text("unfinished")

@@ -35,7 +35,7 @@ def write_bag(
     Every frame gets a camera_info, by which a reader counts frames. With no `projection` its
     matrices are zero, which is how ROS marks an uncalibrated camera.
     """
-    store = typestore(vision_msgs=True)
+    store = typestore()
     with create_bag(target, Layout(storage)) as writer:
         connections = {}
         for frame, pixels in frames:
@@ -75,14 +75,14 @@ def _camera_info(header: Any, camera: Camera | None, projection: Floats | None) 
         binning_y=0,
         roi=_message("sensor_msgs/msg/RegionOfInterest", 0, 0, 0, 0, False),
     )
-    return typestore(vision_msgs=True).serialize_cdr(info, CAMERA_INFO)
+    return typestore().serialize_cdr(info, CAMERA_INFO)
 
 
 def _image(header: Any, pixels: NDArray[Any]) -> memoryview:
     height, width = pixels.shape[:2]
     image = _message(IMAGE, header, height, width, "bgr8", 0, 3 * width, pixels.reshape(-1))
-    return typestore(vision_msgs=True).serialize_cdr(image, IMAGE)
+    return typestore().serialize_cdr(image, IMAGE)
 
 
 def _message(kind: str, *values: Any, **fields: Any) -> Any:
-    return typestore(vision_msgs=True).types[kind](*values, **fields)
+    return typestore().types[kind](*values, **fields)

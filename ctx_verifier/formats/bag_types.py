@@ -44,22 +44,42 @@ RELIABLE = ConnectionExtRosbag2(
     ],
 )
 
+_CAMERA_FIELDS = {
+    "builtin_interfaces/msg/Time": "int32 sec;uint32 nanosec",
+    "std_msgs/msg/Header": "builtin_interfaces/Time stamp;string frame_id",
+    "sensor_msgs/msg/RegionOfInterest": "uint32 x_offset;uint32 y_offset;uint32 height;"
+    "uint32 width;bool do_rectify",
+    CAMERA_INFO: "std_msgs/Header header;uint32 height;uint32 width;string distortion_model;"
+    "float64[] d;float64[9] k;float64[9] r;float64[12] p;uint32 binning_x;uint32 binning_y;"
+    "RegionOfInterest roi",
+    IMAGE: "std_msgs/Header header;uint32 height;uint32 width;string encoding;uint8 is_bigendian;"
+    "uint32 step;uint8[] data",
+    COMPRESSED_IMAGE: "std_msgs/Header header;string format;uint8[] data",
+}
+
 
 @cache
-def typestore(vision_msgs: bool = False) -> Typestore:
-    """ROS's standard types. Parsing vision_msgs takes time, and most reading needs none of it."""
+def typestore() -> Typestore:
+    """ROS's standard types, and vision_msgs."""
     store = get_typestore(Stores.ROS2_JAZZY)
-    if vision_msgs:
-        for name, definition in DEFINITIONS.items():
-            store.register(get_types_from_msg(definition, f"vision_msgs/msg/{name}"))
+    for name, definition in DEFINITIONS.items():
+        store.register(get_types_from_msg(definition, f"vision_msgs/msg/{name}"))
+    return store
+
+
+@cache
+def camera_typestore() -> Typestore:
+    """A camera's types alone: loading all of ROS's takes as long as verifying a short drive."""
+    store = get_typestore(Stores.EMPTY)
+    for name, fields in _CAMERA_FIELDS.items():
+        store.register(get_types_from_msg(fields.replace(";", "\n"), name))
     return store
 
 
 def deserialise(data: bytes, message_type: str) -> Any:
     """A message as an object with the fields that rclpy would give it."""
+    store = camera_typestore() if message_type in _CAMERA_FIELDS else typestore()
     try:
-        return typestore(message_type.startswith("vision_msgs/")).deserialize_cdr(
-            data, message_type
-        )
+        return store.deserialize_cdr(data, message_type)
     except SerdeError:
         raise InputError(f"a message is not a valid {message_type}") from None

@@ -15,6 +15,7 @@ from rosbags.interfaces import (
 )
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 from rosbags.rosbag2.metadata import dump_qos_v8
+from rosbags.rosbag2.storage_sqlite3 import Sqlite3Writer
 
 from ctx_verifier.atomic import atomic_output
 from ctx_verifier.errors import InputError
@@ -67,8 +68,18 @@ def create_bag(target: Path, layout: Layout) -> Iterator[BagWriter]:
             writer.set_custom_data(key, str(value))
         try:
             with writer:
+                _tune_for_images(writer)
                 yield writer
         except sqlite3.OperationalError as error:  # its word for a full disk
             raise InputError(f"{target}: {error}") from error
         if bare:
             (folder / target.name).rename(draft)
+
+
+def _tune_for_images(writer: Writer) -> None:
+    if isinstance(writer.storage, Sqlite3Writer):
+        # SQLite makes a system call for each page, and an image fills hundreds of default ones.
+        writer.storage.conn.executescript("PRAGMA page_size = 32768; VACUUM")
+    # Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise each of
+    # the many copies that rosbags makes of an image starts with a page fault for every 4 kB.
+    bytes(30 * 2**20)

@@ -263,12 +263,18 @@ def test_unsafe_targets_are_refused(tmp_path, name, cause):
 def test_the_bag_is_never_held_in_memory(tmp_path, storage):
     rows = bags.detected() + [bags.image(frame, 1242, 1000) for frame in range(40)]
     source = bags.record(tmp_path / "in", rows, storage)
-    verifier = Verifier()
+    held = []
+
+    class Watching(Verifier):
+        def verify(self, frame):
+            held.append(tracemalloc.get_traced_memory()[0])
+            return super().verify(frame)
+
+    verifier = Watching()
     tracemalloc.start()
     verify_bag(source, tmp_path / "out", verifier)
-    peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < sum(len(row[3]) for row in rows) / 3
+    assert len(held) == 40 and max(held) < sum(len(row[3]) for row in rows) / 4
 
 
 def test_an_unstamped_stream_ages_by_receive_time(tmp_path):

@@ -14,7 +14,7 @@ def test_bags_are_written_with_upstreams_type_hash():
     need("rosbags")
     from ctx_verifier.formats.bag_types import typestore
 
-    assert typestore(vision_msgs=True).hash_rihs01(TYPE) == UPSTREAM
+    assert typestore().hash_rihs01(TYPE) == UPSTREAM
 
 
 @pytest.mark.skipif(os.environ.get("ROS_DISTRO") == "humble", reason="Humble has no type hashes")
@@ -30,3 +30,11 @@ def test_the_installed_messages_announce_upstreams_type_hash():
         [endpoint] = peer.until(lambda: peer.node.get_publishers_info_by_topic("/hashed"))
         peer.close()
     assert str(endpoint.topic_type_hash) == UPSTREAM
+
+
+def test_the_short_list_of_camera_types_equals_the_standard_ones():
+    need("rosbags")
+    from ctx_verifier.formats.bag_types import camera_typestore, typestore
+
+    assert "sensor_msgs/msg/CameraInfo" in camera_typestore().fielddefs
+    assert camera_typestore().fielddefs.items() <= typestore().fielddefs.items()

@@ -15,7 +15,7 @@ from rosbags.rosbag2 import CompressionFormat, CompressionMode, Reader, StorageP
 from ctx_verifier.formats.bag_types import CAMERA_INFO, DETECTIONS, IMAGE, LABEL_INFO, typestore
 from support.streams import drive, wire
 
-STORE = typestore(vision_msgs=True)
+STORE = typestore()
 STRING = "std_msgs/msg/String"
 PERIOD = 10**8
 
