@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ctx_verifier.arrays import Bools
 from ctx_verifier.verdict import Verdict
 
 Pixels = NDArray[np.uint8]
@@ -50,24 +51,38 @@ def draw_marks(image: Pixels, marks: list[Mark]) -> Pixels:
     """A copy of a (height, width, 3) BGR image with the marks on it."""
     import cv2  # here, so that the node can list marks without loading OpenCV
 
-    canvas: Any = image.copy()
+    canvas = image.copy()
     height, width = image.shape[:2]
-    font, scale = cv2.FONT_HERSHEY_SIMPLEX, max(0.4, height / 1600)
+    marks = [mark for mark in marks if all(map(math.isfinite, mark.box))]
     corners = np.array([mark.box for mark in marks], dtype=np.float64).reshape(-1, 4)
-    pixels = np.nan_to_num(corners).clip(0, [width - 1, height - 1] * 2).round().astype(int)
-    visible = np.count_nonzero(np.isfinite(corners), axis=1) == 4
-    for mark, (x1, y1, x2, y2), shown in zip(marks, pixels.tolist(), visible, strict=True):
-        if not shown:
-            continue
-        cv2.rectangle(canvas, (x1, y1), (x2, y2), mark.colour, max(2, height // 400))
-        caption = "".join(letter if " " <= letter <= "~" else "?" for letter in mark.caption)
-        (across, down), below = cv2.getTextSize(caption, font, scale, 1)
-        tall = down + below + 2
-        # Reasons go under their boxes, where they do not hide the caption of a kept twin.
-        top = min(y2, height - tall) if mark.colour == REJECTED else max(y1 - tall, 0)
-        left = max(min(x1, width - across - 2), 0)
-        cv2.rectangle(canvas, (left, top), (left + across + 2, top + tall), mark.colour, cv2.FILLED)
-        origin = (left + 1, top + down + 2)
-        cv2.putText(canvas, caption, origin, font, scale, (0, 0, 0), 1, cv2.LINE_AA)
-    drawn: Pixels = canvas
-    return drawn
+    boxes = corners.clip(0, [width - 1, height - 1] * 2).round().astype(int).tolist()
+    for mark, box in zip(marks, boxes, strict=True):
+        cv2.rectangle(canvas, tuple(box[:2]), tuple(box[2:]), mark.colour, max(2, height // 400))
+    taken = np.zeros((height, width), bool)
+    for mark, box in zip(reversed(marks), reversed(boxes), strict=True):
+        _draw_caption(canvas, taken, mark, box)
+    return canvas
+
+
+def _draw_caption(canvas: Pixels, taken: Bools, mark: Mark, box: list[int]) -> None:
+    """Put a score above its box if there is room, and a reason in the first free row below."""
+    import cv2
+
+    height, width = taken.shape
+    font, scale = cv2.FONT_HERSHEY_SIMPLEX, max(0.4, height / 1600)
+    caption = "".join(letter if " " <= letter <= "~" else "?" for letter in mark.caption)
+    (across, down), below = cv2.getTextSize(caption, font, scale, 1)
+    wide, tall = across + 2, down + below + 2
+    x1, y1, _, y2 = box
+    left, tops = max(min(x1, width - wide), 0), [max(y1 - tall, 0)]
+    if mark.colour == REJECTED:
+        tops = [*range(y2, height - tall, tall + 1), *range(y1 - tall, -1, -tall - 1), 0]
+    for top in tops:
+        area = np.s_[top : top + tall, left : left + wide]
+        if not taken[area].any():
+            taken[area], canvas[area] = True, mark.colour
+            tether = np.s_[min(top, y1) : max(top, y2), x1]
+            canvas[tether][~taken[tether]] = mark.colour
+            origin = (left + 1, top + down + 2)
+            cv2.putText(canvas, caption, origin, font, scale, (0, 0, 0), 1, cv2.LINE_AA)
+            return

@@ -50,7 +50,7 @@ class Inlet:
         self._node, self._name, self._qos = node, topic, qos
         self._any_reliability, self._latched = any_reliability, latched
         self._subscriptions: dict[tuple[Any, Any], Any] = {}
-        self._seen: dict[tuple[int, int], object] = {}
+        self._seen: dict[tuple[int, int], Any] = {}
         self._sequence: int | None = None
         self.handles: list[Any] = []
         self.follow_publishers()

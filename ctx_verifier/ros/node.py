@@ -9,6 +9,8 @@ from typing import Any
 
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.duration import Duration
+from rclpy.exceptions import ParameterException
 from rclpy.executors import SingleThreadedExecutor, TimeoutException
 from rclpy.qos import QoSPolicyKind
 from rclpy.qos_overriding_options import QoSOverridingOptions
@@ -41,7 +43,10 @@ class VerifierNode:
 
     def __init__(self) -> None:
         check_layout(Detection2DArray)
-        self._node = node = rclpy.create_node("ctx_verifier")
+        try:
+            self._node = node = rclpy.create_node("ctx_verifier")
+        except ParameterException as error:  # one of ROS's own, such as use_sim_time
+            raise InputError(str(error)) from error
         self._parameters = parameters = Parameters(node)
         self._messages = build_verifier(parameters)
         self._max_delay = parameters["max_delay"]
@@ -91,7 +96,7 @@ class VerifierNode:
     def close(self) -> None:
         """Let the last answers arrive, and release everything."""
         self._images.close()
-        self._verified.wait_for_all_acked(rclpy.duration.Duration(seconds=0.2))
+        self._verified.wait_for_all_acked(Duration(seconds=0.2))
         self._executor.shutdown()
         self._node.destroy_node()
 

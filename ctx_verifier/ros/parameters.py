@@ -50,7 +50,7 @@ class Spec:
             wanted = "[width, height], in whole pixels above 0"
         else:
             good = type(value) is kind or (self.or_list and bool(_items(value, str)))
-            wanted = "true or false" if kind is bool else "text"
+            wanted = "true or false" if kind is bool else "text" + self.or_list * " or a list of it"
         return None if good else wanted
 
     def descriptor(self) -> Any:

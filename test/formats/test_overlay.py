@@ -1,7 +1,15 @@
 import numpy as np
 
 from ctx_verifier import Detections, Verdict
-from ctx_verifier.formats.overlay import KEPT, PASSED, REJECTED, draw_verdict, marks_of
+from ctx_verifier.formats.overlay import (
+    KEPT,
+    PASSED,
+    REJECTED,
+    Mark,
+    draw_marks,
+    draw_verdict,
+    marks_of,
+)
 from support.needs import need
 
 need("cv2")
@@ -28,3 +36,13 @@ def test_wild_boxes_and_names_are_survived():
     drawn = draw_verdict(np.zeros((60, 80, 3), np.uint8), verdict_on(boxes, ["\0é" * 999] * 3))
     assert tuple(drawn[20, 40]) == REJECTED
     assert not drawn[:15].any()
+
+
+def test_reasons_do_not_cover_each_other():
+    image = np.zeros((200, 300, 3), np.uint8)
+
+    def letters(count):
+        drawn = draw_marks(image + 255, [Mark([10, 20, 60, 50], REJECTED, "duplicate")] * count)
+        return np.count_nonzero(drawn[..., 2] < 128)
+
+    assert letters(3) == 3 * letters(1) > 0

@@ -1,7 +1,6 @@
 """Starting, configuring and stopping the node."""
 
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -20,7 +19,7 @@ from ctx_verifier.frames import KITTI_CAMERA
 from ctx_verifier.ros.inlet import BEST_EFFORT as LOSSY
 from ctx_verifier.ros.parameters import SPECS
 from ctx_verifier.ros.startup import check_layout
-from support.dds import BEST_EFFORT, PATIENCE, node_command, running_node
+from support.dds import BEST_EFFORT, PATIENCE, failed_start, running_node
 from support.streams import BUDGET, assert_answers, drive, verdicts, wire
 
 ROOT = Path(__file__).parents[2]
@@ -32,7 +31,7 @@ ROOT = Path(__file__).parents[2]
         ({"model": "missing.npz"}, "missing.npz"),
         ({"model": __file__}, "test_main.py"),
         ({"max_recall_loss": 7.0}, "max_recall_loss must be a number from 0 to"),
-        ({"class_names": "coco"}, "coco80"),
+        ({"use_sim_time": 3}, "use_sim_time"),
         ({"network_size": [640, 640]}, "network_fit"),
         ({"scene_model": "places.onnx"}, "no scene term"),
         ({"max_recal_loss": 0.0}, "did you mean max_recall_loss"),
@@ -40,17 +39,11 @@ ROOT = Path(__file__).parents[2]
     ],
 )
 def test_a_bad_start_is_one_line(dds, parameters, words):
-    run = subprocess.run(
-        node_command(**parameters), capture_output=True, text=True, timeout=PATIENCE
-    )
-    (line,) = run.stderr.splitlines()
-    assert run.returncode == 1 and words in line
+    assert words in failed_start(**parameters)
 
 
 def test_the_output_cannot_be_fed_back(dds):
-    command = node_command("-r", "detections:=ctx_verifier/detections")
-    run = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
-    assert run.returncode == 1 and "feed back" in run.stderr
+    assert "feed back" in failed_start("-r", "detections:=ctx_verifier/detections")
 
 
 @pytest.mark.parametrize(

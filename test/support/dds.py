@@ -20,6 +20,7 @@ from rclpy.serialization import deserialize_message
 from rclpy.signals import SignalHandlerOptions
 from vision_msgs.msg import Detection2DArray
 
+from ctx_verifier.formats import cdr
 from ctx_verifier.ros.isolation import isolate
 
 RELIABLE = QoSProfile(depth=5000)
@@ -36,6 +37,14 @@ def parse(data):
 def node_command(*arguments, **parameters):
     settings = [part for name, value in parameters.items() for part in ("-p", f"{name}:={value}")]
     return [sys.executable, "-m", "ctx_verifier.ros", "--ros-args", *settings, *arguments]
+
+
+def failed_start(*arguments, **parameters):
+    """The one line with which the node refuses to start."""
+    command = node_command(*arguments, **parameters)
+    run = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+    assert run.returncode == 1 and len(run.stderr.splitlines()) == 1, run.stderr
+    return run.stderr
 
 
 class Peer:
@@ -124,6 +133,9 @@ class RunningNode:
         end = start + len(messages)
         self.peer.until(lambda: self.alive() and min(len(self.verified), len(self.rejected)) >= end)
         return self.verified[start:], self.rejected[start:]
+
+    def last_scores(self):
+        return cdr.decode(self.verified[-1]).scores
 
     def status(self, condition=lambda status, values: True, each=None):
         """The first diagnostic status from now on that meets a condition, and its values."""
