@@ -92,6 +92,8 @@ class ImageWorker:
             return
         if self._inlet:
             self._inlet.close()
+        self._receive_drawings()
+        self._pairing = Pairing()  # the images of what has queued up so far will never come
         reliable = any(p.qos_profile.reliability == RELIABLE for p in publishers)
         qos = QoSProfile(depth=_DEPTH, reliability=RELIABLE if reliable else BEST_EFFORT)
         self._inlet, self._last_image = Inlet(self._node, kind, name, qos), time.monotonic()
@@ -121,10 +123,13 @@ class ImageWorker:
             self._camera = camera
             self._channel.send(News(camera=camera))
 
-    def _draw_next(self) -> bool:
+    def _receive_drawings(self) -> None:
         for drawing in self._channel.receive():
             if isinstance(drawing, Drawing):
                 self._pairing.add_drawing(drawing, time.monotonic())
+
+    def _draw_next(self) -> bool:
+        self._receive_drawings()
         if not (pair := self._pairing.next_pair(time.monotonic())):
             return False
         image, drawing = pair

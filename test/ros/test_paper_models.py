@@ -27,7 +27,7 @@ SETTINGS = {"max_recall_loss": BUDGET, "image_size": [1242, 375], "max_delay": 3
 
 
 def trained(path, change, **settings):
-    """A model of three generated drives, with `change(frame, drive's number)` made to each frame."""
+    """A model of three generated drives, after `change(frame, drive's number)` on each frame."""
     drives = [street_recording(seed, frames=40) for seed in range(3)]
     drives = [replace(d, frames=[change(f, i) for f in d.frames]) for i, d in enumerate(drives)]
     model = train(drives, Settings(jobs=1, **settings))
