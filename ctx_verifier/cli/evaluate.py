@@ -60,7 +60,13 @@ def _study(args: argparse.Namespace) -> Study:
         options.warn_of(count_notices(verdicts))
     protocol = args.protocol or default_protocol(args.detections)
     # COCO's mean runs over all of a data set's classes; KITTI labels more than detectors report.
-    figures = evaluate(recordings, verdicts, protocol, every_class=is_coco(args.labels))
+    figures = evaluate(
+        recordings,
+        verdicts,
+        protocol,
+        every_class=is_coco(args.labels),
+        progress=options.show_progress(),
+    )
     if not figures.raw:
         raise InputError(f"{args.labels}: has no object that counts under the {protocol} protocol")
     return Study(recordings, figures, verifier, verdicts)

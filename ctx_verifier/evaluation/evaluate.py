@@ -7,6 +7,8 @@ from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Any
 
+from tqdm import tqdm
+
 from ctx_verifier.errors import InputError
 from ctx_verifier.evaluation.coco import coco_figures
 from ctx_verifier.evaluation.kitti import kitti_figures
@@ -70,6 +72,7 @@ def evaluate(
     protocol: str = "driving",
     *,
     every_class: bool = False,
+    progress: bool = False,
 ) -> Evaluation:
     """Score labelled recordings, and the verdicts on their frames if given.
 
@@ -83,7 +86,8 @@ def evaluate(
     labelled.pop(DONT_CARE, None)
     classes = sorted({*detected, *(labelled if every_class or not detected else ())})
     scored = [name for name in classes if name in labelled]
-    figures = {stage: score(images, scored, protocol) for stage, images in stages.items()}
+    steps = tqdm(stages.items(), "scoring", unit="stage", leave=False, disable=not progress)
+    figures = {stage: score(images, scored, protocol) for stage, images in steps}
     return Evaluation(
         protocol,
         {name: labelled.get(name) or detected[name] for name in classes},

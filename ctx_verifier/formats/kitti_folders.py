@@ -46,5 +46,13 @@ def is_tracking(files: Iterable[Path]) -> bool:
     return True
 
 
+def holds_labels(file: Path) -> bool:
+    """Whether a file starts with a row that has no score. Labels share their names with outputs."""
+    if file.suffix.lower() != ".txt":
+        return False
+    with file.open("rb") as lines:
+        return len(next(filter(None, map(bytes.split, lines)), ())) in (15, 17)
+
+
 def _is_word(field: str) -> bool:
     return field[0].isalpha()

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from ctx_verifier.atomic import atomic_output
 from ctx_verifier.errors import InputError
+from ctx_verifier.formats.kitti_folders import holds_labels
 
 # In an input folder, these are part of the input.
 _DATA_SUFFIXES = (".txt", ".mcap", ".db3", ".zstd", ".yaml", ".png", ".jpg", ".jpeg")
 
 
 def refuse_overwrite(output: Path, *inputs: Path | None) -> None:
-    """Raise InputError if writing to `output` would replace an input, or a device."""
+    """Raise InputError if writing to `output` would replace an input, labels or a device."""
     if not output.exists():
         return
     if not (output.is_file() or output.is_dir()):
@@ -24,6 +25,8 @@ def refuse_overwrite(output: Path, *inputs: Path | None) -> None:
             or (output.suffix.lower() in _DATA_SUFFIXES and output.parent.samefile(path))
         ):
             raise InputError(f"{output}: the output would overwrite the input {path}")
+    if output.is_file() and holds_labels(output):
+        raise InputError(f"{output}: holds KITTI labels, which the output would overwrite")
 
 
 def check_output_file(output: Path, *inputs: Path | None) -> None:

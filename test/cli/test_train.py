@@ -1,10 +1,13 @@
 import json
 
+import numpy as np
 import pytest
 
 from ctx_verifier import Model
 from support.commands import refuse, snapshot, succeed, write_streets
 from support.kitti_files import write
+from support.needs import need
+from support.onnx import write_colour_classifier
 
 
 @pytest.fixture
@@ -27,6 +30,30 @@ def test_options_override_the_config_and_evaluate_knows_the_training_data(
     assert "trained on" not in succeed(capsys, *evaluate, "3").out
     figures = json.loads(succeed(capsys, *evaluate, "2,3", "--json").out)
     assert figures["model"]["trained_on"] == ["0002"]
+
+
+def test_a_scene_term_is_learned_from_images_and_then_needs_them(capsys, tmp_path):
+    need("cv2")
+    import cv2
+
+    found, labels = write_streets(tmp_path, seeds=range(3))
+    colours = np.random.default_rng(0).integers(0, 256, (2, 3, 40, 1, 1, 3), dtype=np.uint8)
+    for folder, drive, frame in np.ndindex(colours.shape[:3]):
+        path = write(tmp_path / f"images{folder}/{drive:04d}/{frame:06d}.png")
+        cv2.imwrite(str(path), colours[folder, drive, frame])
+    model, network = tmp_path / "model.npz", write_colour_classifier(tmp_path / "scene.onnx")
+    scenes = [("--scene-model", network, "--images", tmp_path / f"images{n}") for n in (0, 1)]
+    succeed(capsys, "train", found, labels, "-o", model, "--method=mrf", "--jobs=1", *scenes[0])
+
+    verify = "verify", found / "0000.txt", "--model", model, "--keep-all", "-o"
+    assert "--images" in refuse(capsys, *verify, tmp_path / "a.txt")
+    for name, scene in zip(("a.txt", "b.txt"), scenes, strict=True):
+        assert "(0 passed unchanged)" in succeed(capsys, *verify, tmp_path / name, *scene).out
+    assert (tmp_path / "a.txt").read_text() != (tmp_path / "b.txt").read_text()
+
+    report = tmp_path / "report.html"
+    succeed(capsys, "evaluate", found, labels, "--model", model, "--report", report, *scenes[0])
+    assert "p_pos" in report.read_text()
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,9 @@ def test_one_file_goes_to_a_file_or_into_a_folder(capsys, tmp_path, found):
         ("found/0000.txt", "found"),
         ("link/0000.txt", "found/0000.txt"),
         ("picked", "found"),
-        ("found", "labels/0000.txt"),
+        ("found", "labels"),
+        ("found/0000.txt", "labels/0000.txt"),
+        ("found", "notes.md"),
         ("found/0000.txt", "pipe"),
     ],
 )
@@ -70,6 +72,7 @@ def test_an_output_never_destroys_what_it_should_not(capsys, tmp_path, found, so
     (tmp_path / "picked").mkdir()
     (tmp_path / "picked/0001.txt").symlink_to(found / "0000.txt")
     (tmp_path / "picked/0000.txt").symlink_to(found / "0001.txt")
+    write(tmp_path / "notes.md", "mine")
     os.mkfifo(tmp_path / "pipe")
     before = snapshot(tmp_path)
     refuse(capsys, "verify", tmp_path / source, "-o", f"{tmp_path}/{output}")
