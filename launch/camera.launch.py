@@ -7,6 +7,7 @@ from launch.actions import DeclareLaunchArgument, IncludeLaunchDescription, Opaq
 from launch.conditions import IfCondition
 from launch_ros.actions import Node
 
+TOPICS = ("detections", "image", "camera_info")
 ARGUMENTS = {
     "camera_node": {
         "source": "A device, a video file or an image folder (default: 0)",
@@ -29,6 +30,7 @@ def chain(context):
             namespace=given["namespace"] or None,
             arguments=[f"--{name.replace('_', '-')}={given[name]}" for name in names if given[name]]
             + flags.get(executable, []),
+            remappings=[(topic, given[topic]) for topic in TOPICS],
             output="screen",
             on_exit=Shutdown(),
         )

@@ -7,6 +7,7 @@ from launch.actions import DeclareLaunchArgument, IncludeLaunchDescription, Opaq
 from launch.conditions import IfCondition
 from launch_ros.actions import Node
 
+TOPICS = ("detections", "image", "camera_info", "label_info")
 ARGUMENTS = {
     "drive": "A bag, or KITTI tracking detections (default: a generated street)",
     "sequences": "The sequence to play, if the drive is a folder of them",
@@ -26,6 +27,7 @@ def player(context):
         executable="player_node",
         namespace=given["namespace"] or None,
         arguments=arguments + ["--loop"] * IfCondition(given["loop"]).evaluate(context),
+        remappings=[(topic, given[topic]) for topic in TOPICS],
         output="screen",
         on_exit=Shutdown(),
     )

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ctx_verifier.verifier import Verifier
 
 OUTPUTS = ("demo.mp4", "summary.txt", "detections.txt", "verified.txt")
-_DOWNLOAD_SECONDS = 600
+_START_SECONDS, _DOWNLOAD_SECONDS = 30, 600
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--timeout",
         type=options.positive,
-        default=60.0,
+        default=30.0,
         metavar="SECONDS",
         help="how long a frame may take (default: %(default)g)",
     )
@@ -59,16 +59,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ctx_verifier.atomic import atomic_output
+    from ctx_verifier.demo.drives import open_drive
+    from ctx_verifier.demo.session import record
+    from ctx_verifier.demo.transcript import Transcript
     from ctx_verifier.formats.outputs import check_output_file
-
-    try:
-        from ctx_verifier.demo.drives import open_drive
-        from ctx_verifier.demo.session import record
-        from ctx_verifier.demo.transcript import Transcript
-    except ImportError as error:
-        raise InputError(
-            f"the demo needs ROS 2, vision_msgs and OpenCV, which `make demo` sets up: {error}"
-        ) from error
 
     _check_choices(args)
     footage = Path(args.camera) if args.camera and Path(args.camera).is_file() else None
@@ -123,7 +117,7 @@ def _plan(args: argparse.Namespace, drive: Drive | None) -> Plan:
         commands(args),
         frames=len(drive.numbers) if drive else None,
         timeout=args.timeout,
-        start_timeout=args.timeout + (detector != HOG) * _DOWNLOAD_SECONDS,
+        start_timeout=args.timeout + (_START_SECONDS if detector == HOG else _DOWNLOAD_SECONDS),
         window=window,
         progress=options.show_progress(),
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import time
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +19,14 @@ def main() -> int:
     parser.add_argument("--detector", default="hog", help="hog, or a Hugging Face model")
     parser.add_argument("--min-score", type=float, default=0.3, help="the lowest score to publish")
     parser.add_argument("--listeners", type=int, default=1, help="subscribers to wait for")
-    return run_node(parser, _detect, one_thread=False)
+    environment = os.environ.copy()
+
+    def work(args: argparse.Namespace, stopped: Callable[[], bool]) -> None:
+        os.environ.clear()  # unlike the other nodes, a network may use every core
+        os.environ.update(environment)
+        _detect(args, stopped)
+
+    return run_node(parser, work)
 
 
 def _detect(args: argparse.Namespace, stopped: Callable[[], bool]) -> None:

@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 from scipy.special import expit
 
-from ctx_verifier.arrays import Ints
 from ctx_verifier.errors import InputError
+from ctx_verifier.formats.overlay import Pixels
 from ctx_verifier.frames import Detections
 
-Detector = Callable[[Ints], Detections]
+Detector = Callable[[Pixels], Detections]
 """Takes a (height, width, 3) BGR image; gives boxes in its pixels, with scores from 0 to 1."""
 
 HOG = "hog"
@@ -33,12 +33,12 @@ class HogDetector:
         self._hog = cv2.HOGDescriptor()
         self._hog.setSVMDetector(np.asarray(cv2.HOGDescriptor.getDefaultPeopleDetector()))
 
-    def __call__(self, image: Ints) -> Detections:
+    def __call__(self, image: Pixels) -> Detections:
         zoom = min(1.0, self._MAX_HEIGHT / len(image))
-        small = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
         # OpenCV reads out of bounds on an image smaller than its window.
-        if np.less(small.shape[1::-1], self._hog.winSize).any():
+        if np.less(zoom * np.array(image.shape[1::-1]), self._hog.winSize).any():
             return Detections([], [], [])
+        small = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
         found, margins = self._hog.detectMultiScale(small, winStride=(8, 8), scale=1.1)
         windows = np.reshape(found, (-1, 4)) / zoom
         corner, size = windows[:, :2], windows[:, 2:]
@@ -66,7 +66,7 @@ class HuggingFaceDetector:
         except (OSError, ValueError) as error:
             raise InputError(f"cannot load the detector {name}: {_gist(error)}") from error
 
-    def __call__(self, image: Ints) -> Detections:
+    def __call__(self, image: Pixels) -> Detections:
         rgb = cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
         outputs = self._model(**self._processor(images=rgb, return_tensors="pt"))
         (found,) = self._processor.post_process_object_detection(

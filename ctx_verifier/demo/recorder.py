@@ -9,7 +9,7 @@ from typing import Any
 
 import rclpy
 
-from ctx_verifier.demo.messages import DETECTIONS, IMAGE, RECORDED, TYPES, stamp_of
+from ctx_verifier.demo.messages import COMPRESSED, DETECTIONS, IMAGE, RECORDED, TYPES, stamp_of
 from ctx_verifier.formats.cdr import NANOSECONDS
 from ctx_verifier.formats.overlay import Pixels
 from ctx_verifier.ros.pictures import Converter
@@ -24,12 +24,16 @@ _OVERLAYS_MISSED = 3
 
 
 class Recorder:
-    """Hands on the bytes of each frame's input, kept and rejected boxes, and each overlay."""
+    """Hands on the bytes of each frame's input, kept and rejected boxes, and each overlay.
+
+    image_listeners: how many processes take the images; the source starts once all are in sight.
+    """
 
     def __init__(
         self,
         on_answer: Callable[[bytes, bytes, bytes], None],
         on_overlay: Callable[[Pixels, float], None],
+        image_listeners: int,
     ) -> None:
         self.sent = self.answered = 0
         self._on_answer, self._on_overlay = on_answer, on_overlay
@@ -39,13 +43,18 @@ class Recorder:
         for topic, queue in zip(_TOPICS, self._queues, strict=True):
             node.create_subscription(TYPES[DETECTIONS], topic, _into(queue), _DEPTH, raw=True)
         node.create_subscription(TYPES[IMAGE], _OVERLAY, self._take_overlay, _DEPTH)
-        self._recorded = node.create_publisher(TYPES[DETECTIONS], RECORDED, _DEPTH)
+        self._image_listeners = image_listeners
+        self._recorded: Any = None
         self._owed: tuple[float, bytes] | None = None
         self._drawn, self._missed = False, 0
 
     def listen(self) -> None:
         """Deal with one message, or wait a moment for one."""
         rclpy.spin_once(self._node, timeout_sec=_POLL_SECONDS)
+        if self._recorded is None:
+            if sum(map(self._node.count_subscribers, (IMAGE, COMPRESSED))) >= self._image_listeners:
+                self._recorded = self._node.create_publisher(TYPES[DETECTIONS], RECORDED, _DEPTH)
+            return
         self.sent = self.answered + len(self._queues[0])
         if all(self._queues):
             sent, kept, rejected = (queue.popleft() for queue in self._queues)
@@ -53,7 +62,8 @@ class Recorder:
             self.answered += 1
             patience = _OVERLAY_SECONDS if self._missed < _OVERLAYS_MISSED else 0
             self._owed = (time.monotonic() + patience, kept)
-        if self._owed and (self._drawn or time.monotonic() > self._owed[0]):
+        heard = self._recorded.get_subscription_count()
+        if self._owed and heard and (self._drawn or time.monotonic() > self._owed[0]):
             self._recorded.publish(self._owed[1])
             self._missed = 0 if self._drawn else self._missed + 1
             self._owed, self._drawn = None, False

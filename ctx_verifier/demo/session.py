@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+import os
+import shutil
 import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -20,10 +22,15 @@ from ctx_verifier.demo.transcript import Transcript
 from ctx_verifier.demo.video import Video, show, with_banner
 from ctx_verifier.errors import InputError
 from ctx_verifier.formats.overlay import Pixels
+from ctx_verifier.formats.read_options import with_options
 from ctx_verifier.ros.isolation import isolate
 
 # The node's remarks on a source that is not up yet, or that waits for a slow detector.
 _EXPECTED = ("the overlay needs images", "no image arrives")
+
+_PROFILE = "config/fastdds_big_images.xml"
+_SHARED_MEMORY = Path("/dev/shm")
+_PROFILE_NEEDS_BYTES = 256 << 20
 
 _log = logging.getLogger(__name__)
 
@@ -59,10 +66,11 @@ def record(plan: Plan, transcript: Transcript, video_path: Path) -> tuple[int, i
                 stops.append(signal.SIGINT)
 
         isolate()
+        _make_room_for_images()
         children = [stack.enter_context(closing(Child(*command))) for command in plan.commands]
         rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
         stack.callback(rclpy.shutdown)
-        recorder = stack.enter_context(closing(Recorder(transcript.add, draw)))
+        recorder = stack.enter_context(closing(Recorder(transcript.add, draw, len(children) - 1)))
         _watch(plan, children, recorder, lambda: bool(stops))
         warnings = [text for text in children[0].warnings() if not text.startswith(_EXPECTED)]
 
@@ -72,8 +80,20 @@ def record(plan: Plan, transcript: Transcript, video_path: Path) -> tuple[int, i
         raise InputError(f"the verifier drew no overlay: {'; '.join(warnings) or 'no image came'}")
     video.close()
     for warning in warnings:
-        _log.warning("%s", warning)
+        _log.warning("%s", with_options(warning))
     return recorder.sent, recorder.answered, video.frames
+
+
+def _make_room_for_images() -> None:
+    """With Fast DDS's default buffers, some images come too late to be drawn on.
+
+    The profile is in the checkout or the install prefix. It does not fit in Docker's /dev/shm.
+    """
+    if _SHARED_MEMORY.is_dir() and shutil.disk_usage(_SHARED_MEMORY).free > _PROFILE_NEEDS_BYTES:
+        roots = Path(__file__).parents
+        places = [roots[2] / _PROFILE, *(root / "share/ctx_verifier" / _PROFILE for root in roots)]
+        if profile := next(filter(Path.is_file, places), None):
+            os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(profile)
 
 
 def _watch(

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctx_verifier.arrays import Ints
 from ctx_verifier.demo.street.world import FOCAL_LENGTH, NEAREST, project
+from ctx_verifier.formats.overlay import Pixels
 
 Colour = tuple[float, ...]
 Span = tuple[float, float]
@@ -22,7 +22,7 @@ def shade(colour: Colour, light: float) -> Colour:
 class Canvas:
     """A BGR image seen by the street's camera. Far things fade into the haze."""
 
-    def __init__(self, image: Ints) -> None:
+    def __init__(self, image: Pixels) -> None:
         self.image = image
 
     def polygon(self, colour: Colour, points: ArrayLike) -> None:

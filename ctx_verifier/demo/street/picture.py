@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
-from ctx_verifier.arrays import Ints
 from ctx_verifier.demo.street.canvas import HAZE, Canvas, shade
 from ctx_verifier.demo.street.world import CAR, HORIZON, NEAREST, SPEED, Actor, in_range
+from ctx_verifier.formats.overlay import Pixels
 from ctx_verifier.frames import KITTI_CAMERA
 
 # Colours are blue, green, red.
@@ -21,7 +22,7 @@ _LEFT_KERB, _RIGHT_KERB, _PAVEMENT_WIDTH = -7.6, 4.2, 4.0
 _SIGHT = 170.0
 
 
-def paint(actors: list[Actor], time: float) -> Ints:
+def paint(actors: list[Actor], time: float) -> Pixels:
     """The (height, width, 3) BGR image at that time."""
     rows = np.arange(KITTI_CAMERA.height)
     sky = np.stack([np.interp(rows, [0, HORIZON], ends) for ends in zip(_SKY, HAZE, strict=True)])
@@ -52,7 +53,7 @@ def _along_street(spacing: float, time: float) -> Iterator[tuple[int, float]]:
 
 def _road(canvas: Canvas, time: float) -> None:
     depths = np.geomspace(4 * _SIGHT, 10 * NEAREST, 40).tolist()
-    for far, near in zip(depths, depths[1:], strict=False):
+    for far, near in pairwise(depths):
         canvas.level(_PAVEMENT, (-14, 11), 0, (near, far))
         canvas.level(_WHITE, (_LEFT_KERB - 0.15, _RIGHT_KERB + 0.15), 0, (near, far))
         canvas.level(_ASPHALT, (_LEFT_KERB, _RIGHT_KERB), 0, (near * 0.9, far * 1.1))

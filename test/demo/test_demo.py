@@ -1,0 +1,229 @@
+"""`ctx-verifier demo` as users run it: separate processes over real DDS."""
+
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+from support.needs import need, need_ros
+
+need_ros()
+need("psutil")
+
+import cv2
+import psutil
+
+from ctx_verifier.formats.overlay import KEPT, REJECTED
+from support.commands import refuse, snapshot, succeed, write_streets
+from support.kitti_files import tracking_row, write
+
+PATIENCE = 180  # only ever spent by a failing test
+
+
+@contextmanager
+def started(folder, *words):
+    command = [sys.executable, "-m", "ctx_verifier.cli", "demo", *map(str, words)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=folder, text=True, **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def demo(folder, *words):
+    """What a demo that must work prints, as (out, err)."""
+    with started(folder, *words) as process:
+        out, err = process.communicate(timeout=PATIENCE)
+    assert process.returncode == 0, err
+    return out, err
+
+
+def until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+
+
+def playing(process, folder):
+    """All the demo's processes by their command line, once it is writing its video."""
+    until(lambda: list(folder.glob("demo_output/.partial-*/*.mp4")) or process.poll() is not None)
+    children = psutil.Process(process.pid).children(recursive=True)
+    assert len(children) >= 2
+    return {" ".join(child.cmdline()): child for child in children}
+
+
+def all_end(children):
+    def ended(child):
+        try:
+            return child.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    until(lambda: all(map(ended, children.values())))
+
+
+def video_frames(path):
+    capture = cv2.VideoCapture(str(path))
+    while (read := capture.read())[0]:
+        yield read[1]
+
+
+def shows(frame, colour):
+    under_banner = frame[40:].astype(int)
+    return np.count_nonzero(np.abs(under_banner - colour).max(axis=2) < 30) > 200
+
+
+def assert_same_boxes(first, second):
+    rows = [[line.split() for line in path.read_text().splitlines()] for path in (first, second)]
+    assert [(row[0], row[2]) for row in rows[0]] == [(row[0], row[2]) for row in rows[1]] != []
+    ours, theirs = (np.array([row[5:10] + row[-1:] for row in each], dtype=float) for each in rows)
+    np.testing.assert_allclose(ours[:, :-1], theirs[:, :-1], atol=0.006)
+    np.testing.assert_allclose(ours[:, -1], theirs[:, -1], atol=1e-6)
+
+
+def test_with_no_arguments_it_plays_a_street_that_is_labelled_as_generated(tmp_path):
+    out, _ = demo(tmp_path, "--rate", 100)
+    summary = (tmp_path / "demo_output/summary.txt").read_text()
+    assert out.startswith(summary)
+    assert "generated street, not real data" in summary
+    assert "100 sent, 100 answered" in summary
+    frames = list(video_frames(tmp_path / "demo_output/demo.mp4"))
+    assert f"{len(frames)} in the video" in summary
+    assert len(frames) > 90
+    assert all(shows(frame, KEPT) for frame in frames[::10])
+    assert any(shows(frame, REJECTED) for frame in frames)
+
+
+def test_a_real_drive_over_dds_equals_verify(tmp_path, data, capsys):
+    kitti = data / "kitti-tracking"
+    yolox, labels, model = kitti / "detections/yolox", kitti / "label_02", tmp_path / "2024"
+    succeed(capsys, "train", yolox, labels, "-o", model, "--sequences", "3,4,10,12,14")
+    drive = [yolox / "0000.txt", labels, "--model"]
+    succeed(capsys, "verify", yolox / "0000.txt", "--model", model, "-o", tmp_path / "offline.txt")
+
+    out, _ = demo(tmp_path, *drive, model.name, "--images", kitti / "image_02", "--rate", 100)
+
+    assert "154 sent, 154 answered" in out
+    assert " 0 rejected" not in out
+    assert_same_boxes(tmp_path / "demo_output/detections.txt", yolox / "0000.txt")
+    assert_same_boxes(tmp_path / "demo_output/verified.txt", tmp_path / "offline.txt")
+    tables = succeed(capsys, "evaluate", *drive, model).out.split("\n\n")[1:3]
+    assert "\n\n".join(tables) in out
+    *_, last = video_frames(tmp_path / "demo_output/demo.mp4")
+    photo = cv2.imread(str(kitti / "image_02/0000/000153.jpg"))
+    assert np.median(cv2.absdiff(last[-374:], photo[:374])) < 6
+
+
+def test_a_bag_with_no_images_equals_verify(tmp_path, capsys):
+    need("rosbags")
+    found, labels = write_streets(tmp_path, seeds=[0], frames=15)
+    succeed(capsys, "bag", found, "-o", tmp_path / "0000")
+    succeed(capsys, "verify", found / "0000.txt", "-o", tmp_path / "offline.txt")
+    out, _ = demo(tmp_path, "0000", labels, "--rate", 100)
+    assert "15 sent, 15 answered" in out
+    assert "Pruning" in out
+    assert_same_boxes(tmp_path / "demo_output/verified.txt", tmp_path / "offline.txt")
+
+
+def test_the_nodes_warnings_reach_the_user_and_frames_keep_their_numbers(tmp_path):
+    rows = [tracking_row(frame, name="7", score=0.5) for frame in (20, 23)]
+    out, err = demo(tmp_path, write(tmp_path / "numbered.txt", *rows), "--rate", 100)
+    assert "4 sent, 4 answered" in out
+    assert "warning: " in err
+    assert "--class-names" in err
+    assert_same_boxes(tmp_path / "demo_output/verified.txt", tmp_path / "numbered.txt")
+
+
+def test_the_camera_chain_gives_what_the_detector_and_verify_give(tmp_path, data, capsys):
+    images = data / "kitti-tracking/image_02/0000"
+    out, _ = demo(tmp_path, "--camera", images, "--frames", 6, "-o", ".")
+    assert "6 sent, 6 answered" in out
+    succeed(capsys, "verify", tmp_path / "detections.txt", "-o", tmp_path / "offline.txt")
+    kept, offline = (
+        np.loadtxt(tmp_path / name, usecols=(0, 6, 7, 8, 9, 17), ndmin=2)
+        for name in ("verified.txt", "offline.txt")
+    )
+    assert len(kept)
+    np.testing.assert_allclose(kept, offline, atol=0.01)  # the file's boxes are rounded
+
+
+def test_ctrl_c_ends_a_camera_and_keeps_its_video(tmp_path):
+    film = cv2.VideoWriter(str(tmp_path / "-1.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 20, (64, 48))
+    for _ in range(5000):
+        film.write(np.zeros((48, 64, 3), np.uint8))
+    film.release()
+    with started(tmp_path, "--camera=-1.avi") as process:
+        children = playing(process, tmp_path)
+        process.send_signal(signal.SIGINT)
+        out, err = process.communicate(timeout=PATIENCE)
+    assert process.returncode == 0, err
+    assert f"{len(list(video_frames(tmp_path / 'demo_output/demo.mp4')))} in the video" in out
+    all_end(children)
+
+
+@pytest.mark.parametrize(
+    ("victim", "blow", "line"),
+    [
+        ("ctx_verifier.ros --ros-args", signal.SIGKILL, "the verifier was ended by SIGKILL"),
+        ("ctx_verifier.ros --ros-args", signal.SIGSTOP, "the verifier did not answer frame"),
+        ("ctx_verifier.demo.player", signal.SIGTERM, "the player ended at frame"),
+    ],
+)
+def test_a_process_that_dies_or_hangs_gives_one_line_and_no_output(tmp_path, victim, blow, line):
+    with started(tmp_path, "--timeout", 4) as process:
+        children = playing(process, tmp_path)
+        [child] = (child for command, child in children.items() if victim in command)
+        child.send_signal(blow)
+        out, err = process.communicate(timeout=PATIENCE)
+    assert (process.returncode, out) == (1, "")
+    [printed] = err.splitlines()
+    assert line in printed
+    assert list((tmp_path / "demo_output").iterdir()) == []
+    all_end(children)
+
+
+def test_no_process_outlives_a_demo_that_is_killed(tmp_path):
+    with started(tmp_path) as process:
+        children = playing(process, tmp_path)
+    all_end(children)
+
+
+def test_a_childs_own_error_is_the_line(tmp_path):
+    (tmp_path / "frames").mkdir()
+    (tmp_path / "frames/0.png").write_text("not an image")
+    with started(tmp_path, "--camera", "frames") as process:
+        _, err = process.communicate(timeout=PATIENCE)
+    assert err == "ctx-verifier: error: frames/0.png: not an image that OpenCV can read\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["gone.txt"], "gone.txt: no such file"),
+        (["found"], "several sequences"),
+        (["found/0000.txt", "--images", "labels"], "has no images"),
+        (["detections.txt", "-o", "."], "would overwrite the input"),
+        (["-o", "detections.txt"], "is a file"),
+        (["--model", "detections.txt"], "detections.txt"),
+        (["--images", "found"], "goes with KITTI"),
+        (["--detector", "hog"], "go with --camera"),
+        (["found", "--camera", "film.mp4"], "takes the place of"),
+        (["--camera", "film.mp4", "--frames", "0"], "1 or more"),
+        (["--show"], "needs a display"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_starts(tmp_path, monkeypatch, capsys, words, cause):
+    write_streets(tmp_path, frames=3)
+    write(tmp_path / "detections.txt", tracking_row(score=0.5))
+    monkeypatch.chdir(tmp_path)
+    for display in ("DISPLAY", "WAYLAND_DISPLAY"):
+        monkeypatch.delenv(display, raising=False)
+    before = snapshot(tmp_path)
+    assert cause in refuse(capsys, "demo", *words)
+    assert snapshot(tmp_path) == before

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+
+from ctx_verifier.demo.street.recording import street_actors, street_recording
+from ctx_verifier.demo.street.world import CAR, Actor, label
+from ctx_verifier.evaluation.matching import FALSE, TRUE, match
+from ctx_verifier.geometry import ious
+from support.needs import need
+
+
+def every_box(recording):
+    return np.vstack([frame.detections.boxes for frame in recording.frames])
+
+
+def test_the_seed_decides_the_drive():
+    first = every_box(street_recording(3, 20))
+    assert np.array_equal(first, every_box(street_recording(3, 20)))
+    assert not np.array_equal(first, every_box(street_recording(4, 20)))
+
+
+def test_a_car_ahead_is_where_a_pinhole_camera_sees_it():
+    car = Actor(7, CAR, x=0, z=12, size=(2, 1.65, 4), speed=0)
+    labels = label([car], 0)
+    # Its rear is 10 m away and its roof level with the camera.
+    assert labels.boxes[0] == pytest.approx([610 - 72.1, 173, 610 + 72.1, 173 + 1.65 * 72.1])
+    assert labels.tracks.tolist() == [7]
+
+
+def test_a_hidden_car_is_not_labelled_and_a_half_hidden_one_is_occluded():
+    places = [(0, 12), (0, 30), (3, 30)]
+    labels = label([Actor(i, CAR, x, z, (2, 1.65, 4), 0) for i, (x, z) in enumerate(places)], 0)
+    assert labels.tracks.tolist() == [0, 2]
+    assert labels.occlusion[0] == 0 < labels.occlusion[1]
+
+
+def test_the_detector_makes_phantoms_and_duplicates_that_a_threshold_cannot_separate():
+    street = street_recording()
+    true, phantoms, duplicates = [], [], []
+    for frame, labels in zip(street.frames, street.labels, strict=True):
+        found = frame.detections
+        outcome = match(found, labels, "driving")[0]
+        on_object = ious(found.boxes, labels.boxes).max(axis=1) >= 0.3
+        true += list(found.scores[outcome == TRUE])
+        phantoms += list(found.scores[(outcome == FALSE) & ~on_object])
+        duplicates += list(found.scores[(outcome == FALSE) & on_object])
+    assert len(true) > 3 * len(phantoms) > 3 * len(duplicates) > 0
+    assert min(true) < np.median(phantoms) < np.median(true)
+
+
+def test_the_picture_shows_each_actor_inside_its_label():
+    need("cv2")
+    from ctx_verifier.demo.street.picture import paint
+
+    empty, actors = paint([], 2.0), street_actors()
+    shown = [actor for actor in actors if 10 < actor.distance(2.0) < 25 and abs(actor.x) < 6]
+    assert len({actor.kind for actor in shown}) == 2
+    for actor in shown:
+        rows, columns = np.nonzero((paint([actor], 2.0) != empty).any(axis=2))
+        painted = np.array([[columns.min(), rows.min(), columns.max(), rows.max()]])
+        assert ious(painted, label([actor], 2.0).boxes)[0, 0] > 0.7
