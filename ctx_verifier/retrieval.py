@@ -1,4 +1,4 @@
-"""The structured retrieval of Inoue et al.: find pairs of boxes that relate as a given pair does."""
+"""The structured retrieval of Inoue et al.: pairs of boxes that relate as a given pair does."""
 
 from __future__ import annotations
 

@@ -101,6 +101,12 @@ def _check(args: argparse.Namespace) -> None:
         if args.output.suffix.lower() not in (".png", ".jpg", ".jpeg"):
             raise InputError(f"{args.output}: a contact sheet is a .png or .jpg file")
         check_output_file(args.output, *options.input_paths(args))
+        if (
+            args.images
+            and args.output.exists()
+            and args.output.resolve().is_relative_to(args.images.resolve())
+        ):
+            raise InputError(f"{args.output}: the sheet would overwrite one of the images")
 
 
 def _frame_name(recording: Recording, index: int) -> str:

@@ -30,7 +30,8 @@ class Calibration(Part, kind="calibration"):
         position = (inside - self.low) * ((knots - 1) / (self.high - self.low)) + classes * knots
         curve = self.log_odds.ravel()
         odds: Floats = np.interp(position, np.arange(curve.size), curve)
-        return odds + self.slope * (scores - inside)
+        odds += self.slope * (scores - inside)
+        return odds
 
 
 def sigmoid(logits: Floats) -> Floats:

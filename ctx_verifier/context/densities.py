@@ -68,7 +68,7 @@ class Tables(Part, kind="tables"):
             inside = np.minimum(np.maximum(points[:, axis], low[table]), high[table])
             place = np.interp(inside + shift[table], ruler, places)
             below = np.minimum(place.astype(np.intp), self.shapes[table, axis] - 2)
-            cell += below * strides[table, axis]
+            cell = cell + below * strides[table, axis]
             fractions.append(place - below)
         values: Floats = self.values[cell + corners[:, table]] * _STEP
         for fraction in fractions:

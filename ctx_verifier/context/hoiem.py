@@ -11,6 +11,8 @@ from ctx_verifier.context.calibration import logit, sigmoid
 from ctx_verifier.context.view import CannotJudgeError, Evidence, View
 from ctx_verifier.parts import Part
 
+_NEUTRAL = 0.3  # the weight of a window of no affinity, which every mean includes
+
 
 def horizon_row(view: View, horizon: float) -> float:
     """v0 in pixels, for a horizon given as a share of the image's height."""
@@ -79,8 +81,9 @@ class WindowContext(Evidence, kind="window_context"):
     def measure(self, view: View, local: Floats) -> Floats:
         """(n, 3) the log odds of p(b = 1 | Ly, c), and the mean affinities in position and scale.
 
-        The other windows weigh by their local probability, beside one neutral window of weight 1.
+        Other windows weigh by their squared local probability, so that junk says little.
         """
         ly, _ = coordinates(view, self.heights, self.horizon)
-        means = self.affinities(view) @ local / (1 + local.sum() - local)
+        weights = local**2
+        means = self.affinities(view) @ weights / (_NEUTRAL + weights.sum() - weights)
         return np.column_stack([self.vertical.log_odds(ly, view.classes), *means])

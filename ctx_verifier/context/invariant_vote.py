@@ -47,7 +47,7 @@ def unsquash(squashed: Floats, axis: int) -> Floats:
 
 def cell_centres(size: int) -> Floats:
     """(size,) the squashed differences that the cells of a table's axis stand for."""
-    return (np.arange(size) - size // 2) * 2 / size
+    return np.linspace(1 / size - 1, 1 - 1 / size, size)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,8 +76,8 @@ class InvariantVote(Evidence, kind="invariant_vote"):
         own = attributes(view.boxes).astype(np.float32)
         steps = squash((own[:, None, :] - own[:, :, None]).reshape(4, -1))
         steps *= reach
-        cells = centres.take(view.classes, axis=0).take(view.classes, axis=1)
-        cells += (strides @ np.rint(steps, out=steps)).astype(np.intp).reshape(cells.shape)
+        cells = (strides @ np.rint(steps, out=steps)).astype(np.intp).reshape(len(view), -1)
+        cells += centres.take(view.classes, axis=0).take(view.classes, axis=1)
         return flat.take(cells, mode="clip")
 
     def measure(self, view: View, local: Floats) -> Floats:

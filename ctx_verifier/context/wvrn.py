@@ -24,13 +24,13 @@ def aggressive(votes: Floats, local: Floats, near: Bools | None = None) -> Float
 
 
 def cautious(votes: Floats, local: Floats, near: Bools | None = None) -> Floats:
-    """(n,) Eq. 4: boxes become known one at a time, best first, and only known boxes vote."""
+    """(n,) Eq. 4: boxes become known one at a time, best first, and only known boxes vote.
+
+    The first is the box of highest local probability, and the second rescores it.
+    """
     if len(local) < 2:
         return local
-    order, scores = _promote(votes, local) if near is None else _promote_near(votes, local, near)
-    first, second = order[:2]
-    scores[first] = votes[second, first] if near is None or near[second, first] else local[first]
-    return scores
+    return _cautious_global(votes, local) if near is None else _cautious_near(votes, local, near)
 
 
 def _voters(count: int, near: Bools | None) -> Bools:
@@ -39,7 +39,7 @@ def _voters(count: int, near: Bools | None) -> Bools:
     return voters
 
 
-def _promote(votes: Floats, local: Floats) -> tuple[list[int], Floats]:
+def _cautious_global(votes: Floats, local: Floats) -> Floats:
     """All unknown boxes have the same voters here, so the best sum is the best mean."""
     count = len(local)
     weights = np.maximum(local, _LIGHTEST)
@@ -56,19 +56,26 @@ def _promote(votes: Floats, local: Floats) -> tuple[list[int], Floats]:
     indices = np.array(order)
     scores = np.empty(count)
     scores[indices[1:]] = np.minimum(promoted / weights[indices[:-1]].cumsum(), 1)
-    return order, scores
+    scores[order[0]] = votes[order[1], order[0]]
+    return scores
 
 
-def _promote_near(votes: Floats, local: Floats, near: Bools) -> tuple[list[int], Floats]:
+def _cautious_near(votes: Floats, local: Floats, near: Bools) -> Floats:
+    """The same procedure in each group of boxes that chains of near pairs connect."""
     weights = np.maximum(local, _LIGHTEST)[:, None] * _voters(len(local), near)
     sums, totals = np.zeros((2, len(local)))
     unknown = np.ones(len(local), dtype=np.bool_)
-    scores, order = local.astype(np.float64), []
+    scores, first = local.astype(np.float64), None
     for _ in range(len(local)):
-        best = int(np.where(unknown, scores, -1).argmax())
-        order.append(best)
+        reached = unknown & (totals > 0)
+        if reached.any():
+            best = int(np.where(reached, sums / np.maximum(totals, _LIGHTEST), -1).argmax())
+            scores[best] = sums[best] / totals[best]
+            if first is not None:
+                scores[first], first = votes[best, first], None
+        else:
+            first = best = int(np.where(unknown, local, -1).argmax())
         unknown[best] = False
         sums += weights[best] * votes[best]
         totals += weights[best]
-        np.divide(sums, totals, out=scores, where=unknown & (totals > 0))
-    return order, scores
+    return scores

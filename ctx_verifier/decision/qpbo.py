@@ -32,7 +32,8 @@ def minimise(energy: Energy) -> Bools:
 
 def _sum_at_ends(energy: Energy, at_first: Floats, at_second: Floats) -> Floats:
     count = len(energy.linear)
-    return np.bincount(energy.first, at_first, count) + np.bincount(energy.second, at_second, count)
+    sums = np.bincount(energy.first, at_first, count) + np.bincount(energy.second, at_second, count)
+    return np.asarray(sums, dtype=np.float64)
 
 
 def _fix_dominated(energy: Energy) -> tuple[Bools, Ints, Energy]:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from ctx_verifier.arrays import Floats
 from ctx_verifier.context.calibration import logit, sigmoid
 from ctx_verifier.context.view import View

@@ -43,7 +43,8 @@ def _heights(examples: Sequence[Example], boxes: Boxes, class_count: int, horizo
     v0 = np.array([horizon_row(each.view, horizon) for each in examples])[boxes.frames]
     drop = (corners[:, 3] - v0) / (corners[:, 3] - corners[:, 1])
     drops = [np.append(drop[boxes.true & (boxes.classes == c)], 1) for c in range(class_count)]
-    return 1 / np.clip([np.median(own) for own in drops], 0.2, 5)
+    heights: Floats = 1 / np.clip([np.median(own) for own in drops], 0.2, 5)
+    return heights
 
 
 def fit_cauchy_bayes(values: Floats, true: Bools, groups: Ints, pools: Ints) -> CauchyBayes:

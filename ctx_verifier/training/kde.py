@@ -52,7 +52,7 @@ def kernel_sums(
         chunk = samples[start : start + _CHUNK]
         kernels = []
         for axis, knots in enumerate(axes):
-            gaps = knots - chunk[:, axis, None]
+            gaps: Floats = knots - chunk[:, axis, None]
             if axis == angle:
                 gaps = wrap(gaps)
             # The cap keeps products clear of subnormal numbers, which are very slow.

@@ -28,6 +28,8 @@ from ctx_verifier.training.settings import Settings
 BETAS = (0.0, 0.125, 0.25, 0.5, 1.0, 2.0, 4.0)
 _LOSSES = np.array([0.01, 0.02, 0.05, 0.1])  # shares of true windows at which betas are compared
 _TUNING_PAIRS = 400_000
+_JUNK = -1.0  # local log odds
+_ENOUGH = 100  # true and false windows above that
 
 
 @refusing_what_cannot_be_judged()
@@ -68,19 +70,24 @@ def _scenes(examples: Sequence[Example]) -> Floats:
     return np.array(scenes)
 
 
+def _contenders(odds: Floats, boxes: Boxes) -> Bools:
+    """The poster's SVM sees what pruning leaves; ours leaves out the windows that are plain junk."""
+    likely = boxes.known & (odds > _JUNK)
+    enough = np.bincount(boxes.true[likely], minlength=2).min() >= _ENOUGH
+    return likely if enough else boxes.known
+
+
 def _fit_svm(
     features: Floats, scenes: Floats, boxes: Boxes, class_count: int, cost: float
 ) -> SvmRescorer:
     """One SVM. A scene favours some classes over others, so it has weights for each class."""
-    known, width = boxes.known, features.shape[1]
+    known, width = _contenders(features[:, 0], boxes), features.shape[1]
     middle, spread = features[known].mean(axis=0), np.maximum(features[known].std(axis=0), 1e-6)
     strong = sparse.csr_matrix(scenes * (scenes >= FAINTEST_SCENE))[boxes.frames[known]].tocoo()
     columns = strong.col + boxes.classes[known][strong.row] * scenes.shape[1]
     shape = (known.sum(), class_count * scenes.shape[1])
     by_class = sparse.csr_matrix((strong.data, (strong.row, columns)), shape=shape)
     design = sparse.hstack([sparse.csr_matrix((features[known] - middle) / spread), by_class])
-    design = design.tocsr()
-    design.indices, design.indptr = design.indices.astype(np.int32), design.indptr.astype(np.int32)
     svm = LinearSVC(C=cost, dual=False).fit(design, boxes.true[known])
     weights = svm.coef_[0, :width] / spread
     scene_weights = svm.coef_[0, width:].reshape(class_count, scenes.shape[1])

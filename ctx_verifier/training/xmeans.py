@@ -13,7 +13,7 @@ _SMALLEST = 40  # A cluster of fewer points is not split: each part must support
 
 def xmeans(points: Floats, fewest: int, most: int) -> Floats:
     """(k, d) centres, with k from `fewest` to `most` if the points allow that many."""
-    centres = points.mean(axis=0, keepdims=True)
+    centres: Floats = points.mean(axis=0, keepdims=True)
     while len(centres) < most:
         cluster = nearest(points, centres)
         splits = [_split(points[cluster == index]) for index in range(len(centres))]

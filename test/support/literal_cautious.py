@@ -97,13 +97,16 @@ def wvrn(vote, weights, neighbours, cautious):
     everyone = range(len(weights))
     if not cautious or len(weights) < 2:
         return [score(i, everyone) for i in everyone]
-    known, scores = [max(everyone, key=lambda i: weights[i])], {}
-    while len(known) < len(weights):
-        candidates = {i: score(i, known) for i in everyone if i not in known}
-        best = max(candidates, key=candidates.get)
-        scores[best] = candidates[best]
-        known.append(best)
-    scores[known[0]] = score(known[0], [known[1]])
+    unknown, scores = list(everyone), {}
+    while unknown:  # Once, unless near neighbourhoods leave some boxes out of reach.
+        known = [max(unknown, key=lambda i: weights[i])]
+        unknown.remove(known[0])
+        while reached := [i for i in unknown if any(neighbours(i, j) for j in known)]:
+            best = max(reached, key=lambda i: score(i, known))
+            scores[best] = score(best, known)
+            known.append(best)
+            unknown.remove(best)
+        scores[known[0]] = score(known[0], known[1:2])
     return [scores[i] for i in everyone]
 
 

@@ -1,0 +1,66 @@
+"""The rows of Inoue et al. on VOC 2007: trained on half `a`, measured on half `b`."""
+
+from statistics import fmean
+
+import numpy as np
+
+from ctx_verifier.evaluation.rankings import rank
+from ctx_verifier.formats.sources import read_recordings
+from ctx_verifier.training.paper_settings import MrfSettings
+from ctx_verifier.training.settings import Settings
+from ctx_verifier.training.train import train
+from ctx_verifier.verifier import Verifier
+
+
+def half(data, name):
+    root = data / "voc2007"
+    results = root / "detections" / f"mobilenet-yolov3_{name}.json"
+    return read_recordings(results, root / f"instances_{name}.json")[0]
+
+
+def rankings(recording, classes, keep):
+    images = zip(map(keep, recording.frames), recording.labels, strict=True)
+    return list(rank(images, classes, "voc").values())
+
+
+def pooled(ranked):
+    """The scores and truth of every class's boxes, and the number of objects."""
+    scores, true = zip(*((ranking.scores, ranking.true) for ranking in ranked), strict=True)
+    return np.concatenate(scores), np.concatenate(true), sum(each.objects for each in ranked)
+
+
+def best_f1_threshold(ranked):
+    scores, true, objects = pooled(ranked)
+    order = np.argsort(-scores)
+    f1 = true[order].cumsum() / (np.arange(1, len(order) + 1) + objects)
+    return scores[order[f1.argmax()]]
+
+
+def inoue(data):
+    """Yield (title, header, rows). F1 is over all the boxes that a row keeps."""
+    a, b = half(data, "a"), half(data, "b")
+    model = train([a], Settings(method="mrf", protocol="voc", jobs=1))
+    # With beta = 0 the MRF is a threshold for each class, set by the same recall budget.
+    unary = train([a], Settings(method="mrf", protocol="voc", jobs=1, mrf=MrfSettings(beta=0)))
+    cut = best_f1_threshold(rankings(a, model.classes, lambda frame: frame.detections))
+
+    def verified(fitted, **switches):
+        verifier = Verifier(fitted, **switches)
+        return lambda frame: verifier.verify(frame).detections
+
+    rows = []
+    for name, keep in {
+        "Baseline": lambda frame: frame.detections,
+        "Threshold with the best F1": lambda f: f.detections.select(f.detections.scores >= cut),
+        "Thresholds with the same recall budget": verified(unary, rescore=False),
+        "Pruning": verified(model, rescore=False),
+        "Pruning + rescoring": verified(model),
+        "Rescoring alone": verified(model, prune=False),
+    }.items():
+        ranked = rankings(b, model.classes, keep)
+        _, true, objects = pooled(ranked)
+        mean_ap = fmean(ranking.figures()["ap"] for ranking in ranked)
+        f1 = 200 * true.sum() / (len(true) + objects)
+        rows.append([name, f"{mean_ap:.2f}", f"{f1:.1f}", f"{true.sum():,}", f"{(~true).sum():,}"])
+    title = f"Inoue et al. on voc2007 b (beta {model.method.coupling.beta}, threshold {cut:.2f})"
+    yield title, ["Row", "mAP", "F1", "True boxes", "False boxes"], rows

@@ -1,0 +1,36 @@
+"""Views and training examples for the tests of evidence."""
+
+import numpy as np
+
+from ctx_verifier.context.view import View
+from ctx_verifier.demo.street.recording import street_recording
+from ctx_verifier.frames import KITTI_CAMERA
+from ctx_verifier.training.examples import examples_of
+
+CLASSES = ("car", "pedestrian")
+
+
+def view_of(boxes, classes=0, scores=0.0, *, poses=None, camera=KITTI_CAMERA, scene=None):
+    count = len(boxes)
+    poses = None if poses is None else np.array(poses, dtype=float)
+    boxes, scores = np.array(boxes, dtype=float), np.full(count, scores, dtype=float)
+    return View(boxes, np.full(count, classes), scores, poses, camera, None, scene)
+
+
+def street_examples(seeds, frames=40):
+    """Generated drives, with a made-up pose for each box."""
+    examples = [
+        example
+        for seed in seeds
+        for example in examples_of(
+            street_recording(seed, frames), seed, CLASSES, "probability", "voc"
+        )
+    ]
+    for example in examples:
+        example.view.poses = 3 * np.sin(example.view.boxes[:, 0] / 90)
+    return examples
+
+
+def believe(method, view):
+    local = method.local(view)
+    return method.combiner.combine(view, local, method.measure(view, local))

@@ -1,0 +1,102 @@
+"""`--method mrf`."""
+
+from dataclasses import replace
+from statistics import fmean
+
+import numpy as np
+import pytest
+
+from ctx_verifier.context.relation_maps import relation_maps
+from ctx_verifier.context.scene import scene_size
+from ctx_verifier.context.view import CannotJudgeError
+from ctx_verifier.decision.svm import SvmRescorer
+from ctx_verifier.errors import InputError
+from ctx_verifier.evaluation.rankings import rank
+from ctx_verifier.formats.sources import read_recordings
+from ctx_verifier.frames import Detections, canonical_class
+from ctx_verifier.training.examples import examples_of
+from ctx_verifier.training.mrf import fit
+from ctx_verifier.training.paper_settings import MrfSettings
+from ctx_verifier.training.settings import Settings
+from support.examples import CLASSES, believe, street_examples, view_of
+
+MRF = Settings("mrf")
+
+
+@pytest.fixture(scope="module")
+def drives():
+    return street_examples(range(3))
+
+
+def with_views(examples, **fields):
+    return [replace(each, view=replace(each.view, **fields)) for each in examples]
+
+
+def test_the_posters_sigmoid_by_hand():
+    svm = SvmRescorer(np.array([0.5, 1, 2, 3]), np.array([[9, 9], [1, -1]]), -0.25)
+    evidence = np.array([[0.1, 0.2, -0.1, 0.75, 0.25]])
+    belief = svm.combine(view_of([[0, 0, 9, 9]], 1), np.array([0.8]), evidence)
+    decision = 0.5 * np.log(4) + 0.1 + 0.4 - 0.3 + 0.5 - 0.25
+    assert belief.scores == pytest.approx([1 / (1 + np.exp(-3 * decision))])
+    assert belief.worth == pytest.approx([np.log(4)])
+
+
+def test_a_model_without_a_scene_term_needs_no_images(drives):
+    method = fit(drives, 2, Settings("mrf", mrf=MrfSettings(beta=3)))
+    assert (scene_size(method.evidence), method.coupling.beta) == (0, 3)
+    assert np.isfinite(believe(method, drives[0].view).scores).all()
+    assert len(relation_maps(method.evidence, CLASSES)) == 3
+
+
+def test_a_scene_raises_the_class_that_it_goes_with(drives):
+    # In scene 0 only cars are true, and in scene 1 only pedestrians.
+    examples = [
+        replace(
+            each,
+            view=replace(each.view, scene=np.eye(2)[index % 2]),
+            outcomes=np.where(each.view.classes == index % 2, each.outcomes, 0),
+        )
+        for index, each in enumerate(drives)
+    ]
+    method = fit(examples, 2, MRF)
+    view = view_of([[100, 180, 160, 220], [300, 170, 320, 230]], [0, 1], 2.0)
+    first, second = (believe(method, replace(view, scene=scene)).scores for scene in np.eye(2))
+    assert scene_size(method.evidence) == 2
+    assert first[0] > 0.5 > second[0]
+    assert first[1] < 0.5 < second[1]
+    for scene in (None, np.ones(3) / 3, np.full(2, np.nan)):
+        with pytest.raises(CannotJudgeError, match="scene"):
+            believe(method, replace(view, scene=scene))
+
+
+def test_training_says_what_is_missing(drives):
+    with pytest.raises(InputError, match="image size"):
+        fit(with_views(drives, camera=None), 2, MRF)
+    with pytest.raises(InputError, match="every frame"):
+        fit(with_views(drives[:9], scene=np.ones(1)) + drives[9:], 2, MRF)
+    with pytest.raises(InputError, match="true and false"):
+        fit([replace(each, outcomes=0 * each.outcomes) for each in drives], 2, MRF)
+
+
+def test_rescoring_raises_map_on_voc(data):
+    root = data / "voc2007"
+    a, b = (
+        read_recordings(
+            root / f"detections/mobilenet-yolov3_{half}.json", root / f"instances_{half}.json"
+        )[0]
+        for half in "ab"
+    )
+    classes = sorted({canonical_class(name) for labels in a.labels for name in labels.classes})
+    method = fit(examples_of(a, 0, classes, "probability", "voc"), len(classes), MRF)
+    test = examples_of(b, 0, classes, "probability", "voc")
+
+    def mean_ap(score):
+        images = [
+            (Detections(v.boxes, score(v), [classes[c] for c in v.classes]), each.labels)
+            for each in test
+            for v in [each.view]
+        ]
+        return fmean(ranking.figures()["ap"] for ranking in rank(images, classes, "voc").values())
+
+    assert method.coupling.beta > 0
+    assert mean_ap(lambda v: believe(method, v).scores) >= mean_ap(lambda v: v.scores) + 0.3
