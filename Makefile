@@ -17,7 +17,7 @@ test: lint
 lint: setup
 	$(BIN)/python -m ruff check .
 	$(BIN)/python -m ruff format --check .
-	$(BIN)/python -m mypy
+	PYTHONPATH=$(VENV)/typed $(BIN)/python -m mypy
 
 ## Build the virtual environment, with the sourced ROS or else with ROS from wheels.
 setup:

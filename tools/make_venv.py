@@ -26,6 +26,7 @@ RECIPE = [
     TOOLS / "make_venv.py",
     TOOLS / "requirements-lint.txt",
     TOOLS / "requirements-ros.txt",
+    TOOLS / "requirements-typed.txt",
 ]
 
 
@@ -69,15 +70,17 @@ def run(*command: str | Path) -> None:
 def install(folder: Path, distro: str, base: str) -> None:
     python = folder / "bin/python"
     pip: list[str | Path] = [python, "-m", "pip", "install", "-q", "--disable-pip-version-check"]
-    pip += ["-r", TOOLS / "requirements-lint.txt", "-e", f"{ROOT}[test]"]
+    project: list[str | Path] = ["-r", TOOLS / "requirements-lint.txt", "-e", f"{ROOT}[test]"]
     if distro:
         run(base, "-m", "venv", "--system-site-packages", folder)
         # ROS's compiled modules, cv_bridge above all, fail beside another NumPy.
         numpy = subprocess.check_output([python, "-c", NUMPY_VERSION], text=True).strip()
-        run(*pip, f"numpy=={numpy}")
+        run(*pip, *project, f"numpy=={numpy}")
+        # For mypy alone: apt's OpenCV has no types, and its NumPy has others.
+        run(*pip, "--no-deps", "--target", folder / "typed", "-r", TOOLS / "requirements-typed.txt")
     else:
         run(base, "-m", "venv", folder)
-        run(*pip, "-r", TOOLS / "requirements-ros.txt")
+        run(*pip, *project, "-r", TOOLS / "requirements-ros.txt")
         run(python, TOOLS / "build_vision_msgs.py")
 
 
