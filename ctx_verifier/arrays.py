@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.floating[Any]]
-Ints = NDArray[np.integer[Any]]
+# Quoted, because NumPy 1.21 cannot subscript these at run time.
+Floats = NDArray["np.floating[Any]"]
+Ints = NDArray["np.integer[Any]"]
 Bools = NDArray[np.bool_]
