@@ -64,6 +64,7 @@ def main():
     parser.add_argument("--data", type=Path, default=default)
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package is compiled
     print("| Storage | Frames | Bag, MB | Verify, s | Copy, s | Ratio | Target | Peak MB (copy) |")
     print("|---|---|---|---|---|---|---|---|")
     for storage in ("mcap", "sqlite3"):

@@ -12,7 +12,7 @@ LAYERS = [
     {"arrays", "atomic", "errors", "frames", "geometry", "parts", "recordings", "verdict"},
     {"context", "decision"},
     {"model", "screening", "verifier"},
-    {"evaluation", "formats", "training"},
+    {"evaluation", "formats", "retrieval", "training"},
     {"cli", "demo", "ros", "__init__"},
 ]
 LEVELS = {part: level for level, parts in enumerate(LAYERS) for part in parts}
