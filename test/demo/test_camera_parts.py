@@ -1,6 +1,7 @@
 """The footage, the detectors and the video, without ROS."""
 
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -28,7 +29,7 @@ def test_a_folder_plays_in_the_order_of_its_numbers(tmp_path):
         cv2.imwrite(str(tmp_path / name), grey(level))
     (tmp_path / "notes.txt").write_text("not an image")
     (tmp_path / "._frame2.png").write_text("left by macOS")
-    played = [(time, image[0, 0, 0]) for time, image in read_footage(str(tmp_path), 4)]
+    played = [(stamp, image[0, 0, 0]) for stamp, image in read_footage(str(tmp_path), 4)]
     assert played == [(0, 0), (0.25, 1), (0.5, 2)]
 
 
@@ -51,6 +52,20 @@ def test_footage_that_cannot_be_read_is_named(tmp_path, name, cause):
     (tmp_path / "text.mp4").write_text("not a video")
     with pytest.raises(InputError, match=cause):
         next(read_footage(str(tmp_path / name), 10))
+
+
+def test_a_device_is_timed_by_the_clock_and_its_loss_is_an_error(tmp_path, monkeypatch):
+    video = Video(tmp_path / "device.mp4")
+    video.add(grey(100), 0)
+    video.close()
+    capture = cv2.VideoCapture(str(tmp_path / "device.mp4"))
+    monkeypatch.setattr(cv2, "VideoCapture", {2: capture}.__getitem__)
+    footage, before = read_footage("2", 10), time.time()
+    stamp, image = next(footage)
+    assert stamp >= before
+    assert image.mean() == pytest.approx(100, abs=5)
+    with pytest.raises(InputError, match="camera 2 gives no image"):
+        next(footage)
 
 
 def test_a_kitti_sequence_folder_is_not_a_camera_number():

@@ -17,10 +17,17 @@ need("psutil")
 import cv2
 import psutil
 
+from ctx_verifier import Detections
+from ctx_verifier.demo.street.recording import street_recording
+from ctx_verifier.formats import cdr
+from ctx_verifier.formats.bag_options import BagOptions
 from ctx_verifier.formats.overlay import KEPT, REJECTED
+from ctx_verifier.formats.read_options import ReadOptions
+from ctx_verifier.formats.sources import read_recordings
 from support.commands import refuse, snapshot, succeed, write_streets
 from support.kitti_files import tracking_row, write
 
+GREEN = np.full((375, 1242, 3), (0, 160, 0), dtype=np.uint8)
 PATIENCE = 180  # only ever spent by a failing test
 
 
@@ -129,6 +136,36 @@ def test_a_bag_with_no_images_equals_verify(tmp_path, capsys):
     assert "15 sent, 15 answered" in out
     assert "Pruning" in out
     assert_same_boxes(tmp_path / "demo_output/verified.txt", tmp_path / "offline.txt")
+
+
+def test_a_bag_with_compressed_images_and_late_class_names_equals_verify(tmp_path, capsys):
+    from support import bags
+
+    kind, jpeg = "sensor_msgs/msg/CompressedImage", cv2.imencode(".jpg", GREEN)[1].ravel()
+    rows = [bags.label_info({2: "car"}, frame=5)]
+    for number, frame in enumerate(street_recording(0, 10).frames):
+        found = frame.detections
+        numbered = Detections(found.boxes, found.scores, ["2"] * len(found))
+        time_ns, image = (
+            number * bags.PERIOD,
+            bags.serialised(kind, bags.header(number), "jpg", jpeg),
+        )
+        rows.append(("/camera/image/compressed", kind, time_ns, image))
+        rows.append(("/found", bags.DETECTIONS, time_ns + 1, cdr.encode(numbered, time_ns)))
+    bags.record(tmp_path / "bag", rows)
+    succeed(capsys, "verify", tmp_path / "bag", "-o", tmp_path / "offline")
+    [offline] = read_recordings(
+        tmp_path / "offline", options=ReadOptions(bag=BagOptions("/ctx_verifier/detections"))
+    )
+
+    _, err = demo(tmp_path, "bag", "--rate", 100)
+
+    scores = np.loadtxt(tmp_path / "demo_output/verified.txt", usecols=17)
+    expected = np.concatenate([frame.detections.scores for frame in offline.frames])
+    assert scores == pytest.approx(expected)
+    assert "--class-names" not in err
+    *_, last = video_frames(tmp_path / "demo_output/demo.mp4")
+    assert shows(last, GREEN[0, 0])
 
 
 def test_the_nodes_warnings_reach_the_user_and_frames_keep_their_numbers(tmp_path):

@@ -44,7 +44,7 @@ def test_the_detector_makes_phantoms_and_duplicates_that_a_threshold_cannot_sepa
         phantoms += list(found.scores[(outcome == FALSE) & ~on_object])
         duplicates += list(found.scores[(outcome == FALSE) & on_object])
     assert len(true) > 3 * len(phantoms) > 3 * len(duplicates) > 0
-    assert min(true) < np.median(phantoms) < np.median(true)
+    assert min(true) < max(phantoms) < np.median(true)
 
 
 def test_the_picture_shows_each_actor_inside_its_label():

@@ -46,16 +46,17 @@ def street_recording(seed: int = 0, frames: int = FRAMES) -> Recording:
 
 
 def _sightings(objects: Labels, rng: np.random.Generator) -> list[_Box]:
-    """Boxes on real objects: the smaller and more hidden, the lower the score."""
+    """Boxes on real objects: the smaller and more hidden, the lower the score and the more misses."""
     heights = objects.boxes[:, 3] - objects.boxes[:, 1]
-    ease = np.minimum(heights / 16 - 1.2, 2.8) - 0.9 * objects.occlusion - objects.truncation
-    scores = 1 / (1 + np.exp(-rng.normal(ease, 0.3)))
+    ease = np.minimum(1 + heights / 32, 2.7) - 0.45 * objects.occlusion - objects.truncation
+    scores = 1 / (1 + np.exp(-rng.normal(ease, 0.35)))
+    seen = rng.random(len(objects)) < ease - 0.6
     found: list[_Box] = []
-    for box, score, kind in zip(objects.boxes, scores, objects.classes, strict=True):
-        if rng.random() < score + 0.3:
-            found.append((_jittered(box, 0.015, rng), score, kind))
-            if rng.random() < _DUPLICATE_CHANCE:
-                found.append((_jittered(box, 0.1, rng), _low_score(kind, rng), kind))
+    for row in np.flatnonzero(seen):
+        box, kind = objects.boxes[row], objects.classes[row]
+        found.append((_jittered(box, 0.015, rng), scores[row], kind))
+        if rng.random() < _DUPLICATE_CHANCE:
+            found.append((_jittered(box, 0.1, rng), _low_score(kind, rng), kind))
     return found
 
 
@@ -73,7 +74,7 @@ def _phantom(rng: np.random.Generator) -> _Box:
 
 
 def _low_score(kind: str, rng: np.random.Generator) -> float:
-    return _SCORE_CUT[kind] + 0.4 * rng.beta(1.5, 4)
+    return _SCORE_CUT[kind] + (0.85 - _SCORE_CUT[kind]) * rng.beta(1.3, 3)
 
 
 def _jittered(box: Floats, spread: float, rng: np.random.Generator) -> Floats:
