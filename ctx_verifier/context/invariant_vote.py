@@ -78,7 +78,8 @@ class InvariantVote(Evidence, kind="invariant_vote"):
         steps *= reach
         cells = (strides @ np.rint(steps, out=steps)).astype(np.intp).reshape(len(view), -1)
         cells += centres.take(view.classes, axis=0).take(view.classes, axis=1)
-        return flat.take(cells, mode="clip")
+        votes: Floats = flat.take(cells, mode="clip")
+        return votes
 
     def measure(self, view: View, local: Floats) -> Floats:
         """(n, 2) the relational scores. A lone box gets 0.5, the vote that says nothing."""

@@ -95,7 +95,9 @@ def roof_duality(energy: Energy) -> Ints:
     arcs = np.concatenate([[tails, heads], (np.array([heads, tails]) + half) % (2 * half)], axis=1)
     graph = csr_matrix((np.tile(capacities, 2), arcs.astype(np.int32)), shape=(2 * half, 2 * half))
 
-    residual = (graph - maximum_flow(graph, source, sink).flow) > 0
+    solved = maximum_flow(graph, source, sink)
+    flow = solved.flow if hasattr(solved, "flow") else solved.residual  # its name in SciPy 1.8
+    residual = (graph - flow) > 0
     reached = np.zeros(2 * half, dtype=np.bool_)
     reached[breadth_first_order(residual, source, return_predecessors=False)] = True
     return np.where(reached[:count], 1, np.where(reached[half:-1], 0, UNLABELLED))

@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 from ctx_verifier.arrays import Bools, Floats, Ints
 from ctx_verifier.context.calibration import Calibration, sigmoid
+from ctx_verifier.errors import InputError
 from ctx_verifier.training.kde import log_odds, posterior_log_odds, share, silverman
 
 _KNOTS = 256
@@ -49,6 +50,8 @@ def fit_published_calibration(
 
 
 def _knots(scores: Floats, count: int) -> Floats:
+    if not len(scores):
+        raise InputError("a part of the training data has only ignored boxes; add labelled frames")
     low = float(scores.min())
     return np.linspace(low, max(float(scores.max()), low + 1e-3), count)
 

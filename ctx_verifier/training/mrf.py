@@ -71,7 +71,7 @@ def _scenes(examples: Sequence[Example]) -> Floats:
 
 
 def _contenders(odds: Floats, boxes: Boxes) -> Bools:
-    """The poster's SVM sees what pruning leaves; ours leaves out the windows that are plain junk."""
+    """The poster's SVM sees what pruning leaves; ours leaves out windows that are plain junk."""
     likely = boxes.known & (odds > _JUNK)
     enough = np.bincount(boxes.true[likely], minlength=2).min() >= _ENOUGH
     return likely if enough else boxes.known

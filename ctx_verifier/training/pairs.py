@@ -30,6 +30,8 @@ def thirds(examples: Sequence[Example]) -> Ints:
         [example.drive for example in examples], return_inverse=True, return_counts=True
     )
     if len(drives) < 3:
+        if sizes.max() < 3:
+            raise InputError(f"{len(examples)} frames with boxes are too few to train on")
         return np.concatenate([np.arange(size) * 3 // size for size in sizes])
     third, filled = np.zeros(len(drives), dtype=np.intp), np.zeros(3)
     for largest in np.argsort(-sizes, kind="stable"):

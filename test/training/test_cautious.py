@@ -112,6 +112,13 @@ def test_training_refuses_frames_without_pairs(drives):
         fit(lone, 2, QUICK)
 
 
+def test_training_refuses_too_little_to_learn_from(drives):
+    with pytest.raises(InputError, match="too few"):
+        fit(drives[:2], 2, QUICK)
+    with pytest.raises(InputError, match="only ignored"):
+        fit([replace(each, outcomes=0 * each.outcomes - 1) for each in drives], 2, QUICK)
+
+
 @pytest.mark.parametrize(
     "values",
     [
