@@ -5,6 +5,8 @@ from importlib import import_module
 
 import pytest
 
+__tracebackhide__ = True  # a skip is reported at the test that asked
+
 
 def lacking(what):
     """Skip the test, or its whole file when called at the top of one."""
