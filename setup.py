@@ -47,7 +47,7 @@ setup(
         # Not a plain dependency: it would overwrite the cv2 of another OpenCV package.
         "images": ["opencv-python-headless>=4.5"],
         "detector": ["pillow", "timm", "torch", "torchvision", "transformers"],
-        "test": ["hypothesis", "mcap", "psutil", "pytest", "wheel"],
+        "test": ["hypothesis", "mcap", "psutil", "pytest", "setuptools", "wheel"],
     },
     entry_points={
         "console_scripts": [

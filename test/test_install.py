@@ -47,7 +47,7 @@ def pip(*words):
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     """A folder with the package in it, from a wheel that was built from a git URL."""
-    need("pip", "wheel")
+    need("setuptools", "pip", "wheel")
     root = tmp_path_factory.mktemp("pip")
     source = copy_sources(root / "source")
     shutil.copy(ROOT / ".gitignore", source)

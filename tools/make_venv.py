@@ -73,6 +73,8 @@ def install(folder: Path, distro: str, base: str) -> None:
     project: list[str | Path] = ["-r", TOOLS / "requirements-lint.txt", "-e", f"{ROOT}[test]"]
     if distro:
         run(base, "-m", "venv", "--system-site-packages", folder)
+        # Ubuntu 22.04's pip lets the system's old setuptools into its build environments.
+        run(*pip, "pip>=23")
         # ROS's compiled modules, cv_bridge above all, fail beside another NumPy.
         numpy = subprocess.check_output([python, "-c", NUMPY_VERSION], text=True).strip()
         run(*pip, *project, f"numpy=={numpy}")
