@@ -29,6 +29,8 @@ class HogDetector:
     _MAX_HEIGHT = 480
 
     def __init__(self, min_score: float) -> None:
+        if not hasattr(cv2, "HOGDescriptor"):
+            raise InputError(f"the hog detector needs OpenCV 4, and {cv2.__version__} lacks it")
         self._min_score = min_score
         self._hog = cv2.HOGDescriptor()
         self._hog.setSVMDetector(np.asarray(cv2.HOGDescriptor.getDefaultPeopleDetector()))

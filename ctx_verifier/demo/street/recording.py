@@ -46,7 +46,7 @@ def street_recording(seed: int = 0, frames: int = FRAMES) -> Recording:
 
 
 def _sightings(objects: Labels, rng: np.random.Generator) -> list[_Box]:
-    """Boxes on real objects: the smaller and more hidden, the lower the score and the more misses."""
+    """Boxes on real objects. Small and hidden ones score lower, and are missed more often."""
     heights = objects.boxes[:, 3] - objects.boxes[:, 1]
     ease = np.minimum(1 + heights / 32, 2.7) - 0.45 * objects.occlusion - objects.truncation
     scores = 1 / (1 + np.exp(-rng.normal(ease, 0.35)))
