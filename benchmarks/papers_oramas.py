@@ -62,11 +62,12 @@ def ap_by_set(test, score):
 
 def measure(data, detector):
     """Each column's (splits, sets) AP."""
-    results = defaultdict(list)
+    results, rng = defaultdict(list), np.random.default_rng(0)
     forms = dict.fromkeys([DETECTORS[detector][1], "RF2"])
     fits = dict.fromkeys([*product(forms, ("class", "relation")), ("RF3", "class")])
     for training, validation, test in splits(data, detector):
         results["detector"].append(ap_by_set(test, lambda view: view.scores))
+        results["random"].append(ap_by_set(test, lambda view: rng.random(len(view))))
         for form, homophily in fits:
             fitted = fit_relational(training, 1, CautiousSettings(form, homophily), seed=0)
             for scope, inference in product(("global", "near"), INFERENCES):
@@ -86,12 +87,15 @@ def oramas(data):
         results = measure(data, detector)
         columns = product((first, "RF2"), ("class", "relation"), ("global", "near"), INFERENCES)
         rows = [[*key, *(f"{ap:.1f}" for ap in results[key].mean(axis=0))] for key in columns]
+        rows.append(
+            ["random order", "", "", "", *(f"{ap:.1f}" for ap in results["random"].mean(0))]
+        )
         header = ["Relations", "Homophily", "Neighbourhood", "Inference", *SETS]
         yield f"Table 1 on {detector}: relational AP, mean of three splits", header, rows
 
         rows = [["detector", "", "", *(f"{ap:.1f}" for ap in results["detector"][0])]]
         for key, figures in results.items():
-            if key[2] == "combined":
+            if "combined" in key:
                 spreads = zip(figures.mean(axis=0), figures.std(axis=0), strict=True)
                 rows.append([*key[:2], key[3], *(f"{ap:.1f} ± {sd:.1f}" for ap, sd in spreads)])
         header = ["Relations", "Homophily", "Inference", *SETS]

@@ -65,7 +65,7 @@ def fit(examples: Sequence[Example], class_count: int, settings: Settings) -> Me
 def _scenes(examples: Sequence[Example]) -> Floats:
     """(frames, scenes) probabilities; no columns when no frame has any."""
     scenes = [np.zeros(0) if each.view.scene is None else each.view.scene for each in examples]
-    if len({scene.shape for scene in scenes}) > 1:
+    if len({scene.shape for scene in scenes}) > 1 or not np.isfinite(scenes).all():
         raise InputError("a scene term needs one classifier's probabilities for every frame")
     return np.array(scenes)
 
