@@ -21,8 +21,10 @@ _BY_ORDER = "if message n is frame n all the same, pass --frame-per-message"
 _log = logging.getLogger(__name__)
 
 
-def number_frames(stamps: Sequence[int], clocks: Sequence[Sequence[int]]) -> list[int | None]:
-    """The message of each frame, by its index, or None for a frame that has none.
+def number_frames(
+    stamps: Sequence[int], clocks: Sequence[Sequence[int]]
+) -> list[tuple[int | None, int]]:
+    """For each frame, the index of its message or None, and its stamp.
 
     stamps: the time of each detection message, in nanoseconds.
     clocks: the stamps on each of the camera's topics, the most trusted first.
@@ -41,7 +43,7 @@ def number_frames(stamps: Sequence[int], clocks: Sequence[Sequence[int]]) -> lis
                     "frames that the bag has, not those that it lost",
                     gap,
                 )
-            return [message_at.get(stamp) for stamp in clock]
+            return [(message_at.get(stamp), stamp) for stamp in clock]
     if clocks and all(len(clock) != len(stamps) for clock in clocks):
         raise InputError(
             f"{len(stamps)} detection messages cannot be matched to {len(clocks[0])} camera "
@@ -52,7 +54,7 @@ def number_frames(stamps: Sequence[int], clocks: Sequence[Sequence[int]]) -> lis
             f"frames seem to be missing after message {gap}, and there is no camera topic to "
             f"count them by; {_BY_ORDER}"
         )
-    return list(range(len(stamps)))
+    return list(enumerate(stamps))
 
 
 def _first_gap(stamps: Sequence[int]) -> int | None:

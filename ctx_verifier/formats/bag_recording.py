@@ -85,11 +85,12 @@ def _nanoseconds(stamp: Any) -> int:
     return int(stamp.sec * cdr.NANOSECONDS + stamp.nanosec)
 
 
-def _with_empty_frames(frames: list[Frame], messages: list[int | None]) -> list[Frame]:
-    """An empty frame takes the camera and the stamp of the nearest message before it."""
-    last = next(frames[index] for index in messages if index is not None)
-    filled = []
-    for index in messages:
-        last = replace(last, detections=Detections([], [], [])) if index is None else frames[index]
+def _with_empty_frames(frames: list[Frame], numbered: list[tuple[int | None, int]]) -> list[Frame]:
+    nothing, last, filled = Detections([], [], []), frames[0], []
+    for index, stamp in numbered:
+        if index is None:
+            last = Frame(nothing, last.camera, stamp / cdr.NANOSECONDS)
+        else:
+            last = frames[index]
         filled.append(last)
     return filled

@@ -50,9 +50,9 @@ class BagWriter(Writer):
 @contextmanager
 def create_bag(target: Path, layout: Layout) -> Iterator[BagWriter]:
     """Write a new folder, or a bare file if the target's suffix names a storage."""
-    if target.exists():
-        raise InputError(f"{target}: exists already, and a bag is never overwritten")
     bare = target.suffix in STORAGE_BY_SUFFIX
+    if target.exists() and (bare or not target.name or target.is_file() or any(target.iterdir())):
+        raise InputError(f"{target}: exists already, and a bag is never overwritten")
     storage, compression = STORAGE_BY_SUFFIX.get(target.suffix, layout.storage), layout.compression
     if bare and compression != CompressionMode.NONE:
         # Only metadata.yaml could tell a reader of the other kinds of compression.

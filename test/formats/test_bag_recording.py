@@ -49,6 +49,8 @@ def test_frames_hold_the_boxes_stamps_and_current_image_size(tmp_path):
 def test_a_detector_that_skips_frames_is_lined_up_by_stamp(tmp_path, camera):
     expected = [n if n in SOME else None for n in ALL]
     assert numbered(tmp_path, bags.detected(SOME) + camera) == expected
+    frames = read_bag(tmp_path / "bag", numbered=True).frames
+    assert [frame.stamp for frame in frames] == [n / 10 for n in ALL]
 
 
 def test_an_answer_to_an_image_from_before_the_recording_is_left_out(tmp_path):

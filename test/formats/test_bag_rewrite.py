@@ -71,10 +71,11 @@ def metadata(bag):
 def test_the_copy_has_the_answers_and_all_else_intact(tmp_path, storage, compression):
     source = bags.record(tmp_path / "in", busy(), storage, compression, QOS)
     before, target = snapshot(source), tmp_path / "out"
+    target.mkdir()
     summary = verify(source, target)
 
     assert snapshot(source) == before
-    assert originals(target) == bags.rows_of(source)
+    assert originals(target) == [row for row in busy() if row[3] is not None]
     described = bags.descriptions(target)
     for added in (VERIFIED, REJECTED):
         assert described.pop(added) == (*described["/found"][:3], RELIABLE)
