@@ -6,11 +6,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
 from ctx_verifier.arrays import Floats, Ints
+from ctx_verifier.context.measures import Contacts, Shapes
 from ctx_verifier.frames import Camera
-from ctx_verifier.geometry import ious
 from ctx_verifier.parts import Part
 
 DUPLICATE_IOU = 0.5
@@ -40,13 +38,21 @@ class View:
         return len(self.scores)
 
     @cached_property
+    def shapes(self) -> Shapes:
+        """Each box's size and strength."""
+        return Shapes.of(self.boxes, self.scores)
+
+    @cached_property
+    def contacts(self) -> Contacts:
+        """The pairs of boxes that touch."""
+        return Contacts.of(self.shapes, self.classes)
+
+    @cached_property
     def duplicates(self) -> tuple[Ints, Ints]:
-        """The pairs of one class that overlap so much that they may show one object."""
-        close = ious(self.boxes, self.boxes) >= DUPLICATE_IOU
-        close &= self.classes[:, None] == self.classes
-        np.fill_diagonal(close, False)
-        first, second = np.nonzero(close)
-        return first, second
+        """The ordered pairs of one class that overlap so much that they may show one object."""
+        contacts = self.contacts
+        close = (contacts.shares[0] >= DUPLICATE_IOU) & contacts.same_class
+        return contacts.box[close], contacts.other[close]
 
 
 class CannotJudgeError(Exception):
