@@ -109,7 +109,7 @@ def test_the_verifier_takes_a_namespace_a_topic_and_a_model_named_like_a_number(
 
 @pytest.mark.parametrize("as_bag", [False, True])
 def test_kitti_replays_a_drive_and_then_ends(launch, peer, tmp_path, capsys, as_bag):
-    found, _ = write_streets(tmp_path, seeds=[7, 8], frames=20)
+    found, _ = write_streets(tmp_path, seeds=[7, 8], frames=120)
     arguments = {"drive": found.rename(tmp_path / "-a b: [1]").name, "sequences": "0008"}
     drive = tmp_path / arguments["drive"] / "0008.txt"
     if as_bag:
@@ -121,7 +121,7 @@ def test_kitti_replays_a_drive_and_then_ends(launch, peer, tmp_path, capsys, as_
         peer.until(lambda: process.poll() is not None)
     verifier = Verifier()
     expected = [verifier.verify(frame).detections for frame in read_recordings(drive)[0].frames]
-    assert len(heard) > 10  # nothing waits for this listener, which may miss the start
+    assert len(heard) > 10  # nothing waits for this listener, and discovery can take 3 s
     for message, kept in zip(heard, expected[-len(heard) :], strict=True):
         assert cdr.decode(message).scores == pytest.approx(kept.scores)
     assert_clean(tmp_path)

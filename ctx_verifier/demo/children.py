@@ -73,4 +73,4 @@ class Child:
 def _end_with_parent() -> None:
     """A demo that is killed cannot clean up, and must not leave a camera running."""
     if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)

@@ -20,6 +20,9 @@ from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.geometry import ious
 
 
+needs_hog = pytest.mark.skipif(not hasattr(cv2, "HOGDescriptor"), reason="needs OpenCV 4")
+
+
 def grey(level, size=(48, 64)):
     return np.full((*size, 3), level, dtype=np.uint8)
 
@@ -79,11 +82,13 @@ def test_the_banner_leaves_the_image_whole():
     assert picture[:-40].max() > 200
 
 
+@needs_hog
 @pytest.mark.parametrize("size", [(1, 1), (100, 300), (300, 50), (2000, 2), (200, 200)])
 def test_hog_finds_nobody_in_a_blank_image_of_any_size(size):
     assert len(load_detector("hog", 0)(grey(90, size))) == 0
 
 
+@needs_hog
 @pytest.mark.parametrize("zoom", [1, 2])
 def test_hog_finds_labelled_people_in_image_pixels(data, zoom):
     kitti = data / "kitti-tracking"
@@ -97,6 +102,12 @@ def test_hog_finds_labelled_people_in_image_pixels(data, zoom):
         assert ((found.scores >= 0.3) & (found.scores < 1)).all()
         overlaps += list(ious(found.boxes / zoom, people).ravel())
     assert max(overlaps) > 0.5
+
+
+def test_an_opencv_without_hog_is_named(monkeypatch):
+    monkeypatch.delattr(cv2, "HOGDescriptor", raising=False)
+    with pytest.raises(InputError, match="needs OpenCV 4"):
+        load_detector("hog", 0.3)
 
 
 def test_a_hugging_face_detector_says_what_to_install(monkeypatch):

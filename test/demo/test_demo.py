@@ -1,10 +1,12 @@
 """`ctx-verifier demo` as users run it: separate processes over real DDS."""
 
+import re
 import signal
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -57,12 +59,24 @@ def until(condition):
         time.sleep(0.05)
 
 
-def playing(process, folder):
-    """All the demo's processes by their command line, once it is writing its video."""
-    until(lambda: list(folder.glob("demo_output/.partial-*/*.mp4")) or process.poll() is not None)
-    children = psutil.Process(process.pid).children(recursive=True)
-    assert len(children) >= 2
-    return {" ".join(child.cmdline()): child for child in children}
+@pytest.fixture
+def playing(tmp_path):
+    """Gives all of a demo's children by their command line, once it is writing its video."""
+    mapped = set()
+
+    def children_of(process):
+        drafts = "demo_output/.partial-*/*.mp4"
+        until(lambda: list(tmp_path.glob(drafts)) or process.poll() is not None)
+        parent = psutil.Process(process.pid)
+        children = parent.children(recursive=True)
+        assert len(children) >= 2
+        mapped.update(part.path for each in (parent, *children) for part in each.memory_maps())
+        return {" ".join(child.cmdline()): child for child in children}
+
+    yield children_of
+    for path in mapped:  # a killed process leaves its shared memory behind
+        if segment := re.fullmatch(r"/dev/shm/fast(rtps|dds)_[0-9a-f]+", path):
+            Path(segment[0]).unlink(missing_ok=True)
 
 
 def all_end(children):
@@ -190,13 +204,13 @@ def test_the_camera_chain_gives_what_the_detector_and_verify_give(tmp_path, data
     np.testing.assert_allclose(kept, offline, atol=0.01)  # the file's boxes are rounded
 
 
-def test_ctrl_c_ends_a_camera_and_keeps_its_video(tmp_path):
+def test_ctrl_c_ends_a_camera_and_keeps_its_video(tmp_path, playing):
     film = cv2.VideoWriter(str(tmp_path / "-1.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 20, (64, 48))
     for _ in range(5000):
         film.write(np.zeros((48, 64, 3), np.uint8))
     film.release()
     with started(tmp_path, "--camera=-1.avi") as process:
-        children = playing(process, tmp_path)
+        children = playing(process)
         process.send_signal(signal.SIGINT)
         out, err = process.communicate(timeout=PATIENCE)
     assert process.returncode == 0, err
@@ -212,9 +226,11 @@ def test_ctrl_c_ends_a_camera_and_keeps_its_video(tmp_path):
         ("ctx_verifier.demo.player", signal.SIGTERM, "the player ended at frame"),
     ],
 )
-def test_a_process_that_dies_or_hangs_gives_one_line_and_no_output(tmp_path, victim, blow, line):
+def test_a_process_that_dies_or_hangs_gives_one_line_and_no_output(
+    tmp_path, playing, victim, blow, line
+):
     with started(tmp_path, "--timeout", 4) as process:
-        children = playing(process, tmp_path)
+        children = playing(process)
         [child] = (child for command, child in children.items() if victim in command)
         child.send_signal(blow)
         out, err = process.communicate(timeout=PATIENCE)
@@ -225,9 +241,9 @@ def test_a_process_that_dies_or_hangs_gives_one_line_and_no_output(tmp_path, vic
     all_end(children)
 
 
-def test_no_process_outlives_a_demo_that_is_killed(tmp_path):
+def test_no_process_outlives_a_demo_that_is_killed(tmp_path, playing):
     with started(tmp_path) as process:
-        children = playing(process, tmp_path)
+        children = playing(process)
     all_end(children)
 
 
