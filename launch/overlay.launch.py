@@ -26,13 +26,14 @@ def generate_launch_description():
         [
             DeclareLaunchArgument("rviz", default_value="false", description="Show the overlay"),
             RegisterEventHandler(OnProcessExit(on_exit=end_on_failure)),
-            IncludeLaunchDescription(str(SHARE / "launch" / "verifier.launch.py")),
+            # First: if RViz is not installed, launch fails and leaves earlier nodes running.
             Node(
                 package="rviz2",
                 executable="rviz2",
-                namespace=LaunchConfiguration("namespace"),
+                namespace=LaunchConfiguration("namespace", default=""),
                 arguments=["-d", str(SHARE / "config" / "overlay.rviz")],
                 condition=IfCondition(LaunchConfiguration("rviz")),
             ),
+            IncludeLaunchDescription(str(SHARE / "launch" / "verifier.launch.py")),
         ]
     )

@@ -19,6 +19,7 @@ need_ros()
 
 import cv2
 import numpy as np
+from ament_index_python import get_packages_with_prefixes
 from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
@@ -161,3 +162,12 @@ def test_a_node_that_cannot_start_ends_the_launch(launch, tmp_path, file, argume
     log = (tmp_path / "launch.log").read_text()
     assert "error: gone: " in log
     assert "Traceback" not in log
+
+
+@pytest.mark.skipif("rviz2" in get_packages_with_prefixes(), reason="RViz is installed")
+def test_a_missing_rviz_is_named_and_leaves_no_node_running(launch, tmp_path):
+    with launch("kitti.launch.py", rviz="true") as process:
+        process.wait(PATIENCE)
+        with pytest.raises(ProcessLookupError):
+            os.killpg(process.pid, 0)
+    assert "'rviz2' not found" in (tmp_path / "launch.log").read_text()

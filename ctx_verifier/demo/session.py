@@ -67,8 +67,13 @@ def record(plan: Plan, transcript: Transcript, video_path: Path) -> tuple[int, i
 
         isolate()
         _make_room_for_images()
-        children = [stack.enter_context(closing(Child(*command))) for command in plan.commands]
-        rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
+        # A robot on this machine may happen to use the domain: keep off its topics.
+        apart = ["--ros-args", "-r", f"__ns:=/ctx_verifier_demo_{os.getpid()}"]
+        children = [
+            stack.enter_context(closing(Child(name, module, [*arguments, *apart])))
+            for name, module, arguments in plan.commands
+        ]
+        rclpy.init(args=apart, signal_handler_options=SignalHandlerOptions.NO)
         stack.callback(rclpy.shutdown)
         recorder = stack.enter_context(closing(Recorder(transcript.add, draw, len(children) - 1)))
         _watch(plan, children, recorder, lambda: bool(stops))

@@ -19,7 +19,6 @@ from ctx_verifier.errors import InputError
 from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.geometry import ious
 
-
 needs_hog = pytest.mark.skipif(not hasattr(cv2, "HOGDescriptor"), reason="needs OpenCV 4")
 
 
