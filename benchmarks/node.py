@@ -1,7 +1,8 @@
 """The node beside a plain rclpy node around ByteTrack: latency, start-up, memory and CPU.
 
-Both run at once and get the frames of MOT17-02 in turn, each at 30 Hz, so they share the machine's
-noise. Latency runs from publishing a message to holding its answer. Needs `trackers` and `psutil`.
+Both run at once and get the frames of MOT17-02 in turn, so they share the machine's noise: at a
+camera's rate, and then back to back, which keeps the caches warm. Latency runs from publishing a
+message to holding its answer. Needs `trackers` and `psutil`.
 """
 
 import os
@@ -30,23 +31,25 @@ def stream(frames, boxes, count):
     return messages, np.mean([len(detections) for detections in best])
 
 
-def latencies(clients, messages):
+def latencies(clients, messages, rate=FPS):
     """(clients, frames) milliseconds."""
     times, due = [], time.monotonic()
     for data in messages:
         for client in clients:
-            due = max(due + 1 / FPS / len(clients), time.monotonic())
+            due = max(due + 1 / rate / len(clients), time.monotonic())
             time.sleep(max(due - time.monotonic(), 0))
             times.append(client.time_answer(data))
     return 1e3 * np.reshape(times, (-1, len(clients))).T[:, WARM_UP:]
 
 
-def compare(clients, frames, count):
-    print("| Boxes | Node, ms | ByteTrack node, ms | Ratio | Target | Node's p99 / median |")
+def compare(clients, frames, count, rate):
+    print(
+        f"\n| Boxes, at up to {rate} Hz | Node, ms | ByteTrack node, ms | Ratio | Target | Node's p99 / median |"
+    )
     print("|---|---|---|---|---|---|")
     for boxes, target in TARGETS.items():
         messages, mean = stream(frames, boxes, count)
-        times = latencies(clients, messages)
+        times = latencies(clients, messages, rate)
         ours, peer = np.median(times, axis=1)
         tail = np.percentile(times[0], 99) / ours
         print(
@@ -97,7 +100,8 @@ def main():
         with started([str(HERE / "node_peer.py"), "--ros-args"], "/peer"):
             peer.connect()
             time.sleep(0.5)
-            compare([ours, peer], frames, count)
+            for rate in (FPS, 1000):
+                compare([ours, peer], frames, count, rate)
         cores = cores_used(process, ours, stream(frames, None, 2000)[0])
         stack.enter_context(started([str(HERE / "node_camera.py"), "--ros-args"], "/ours"))
         with_overlay(node, ours, frames, count)
