@@ -55,7 +55,7 @@ def exchange(work: Path, trainer: str, method: str) -> bool:
     """Whether a model that one environment trains gives the same answers in both."""
     detections, model = DATA / "detections/yolox", work / "model.npz"
     train: list[str | Path] = [work / trainer / "bin/ctx-verifier", "train", "--method", method]
-    if not run(*train, detections, DATA / "label_02", "--sequences", "2,3,4,5", "-o", model):
+    if not run(*train, detections, DATA / "label_02", "--sequences", "3,4,15,17", "-o", model):
         return False
     outputs = [work / f"{name}.txt" for name in REQUIREMENTS]
     for name, output in zip(REQUIREMENTS, outputs, strict=True):
