@@ -1,6 +1,5 @@
 """Outputs that appear whole or not at all."""
 
-import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,4 +16,4 @@ def atomic_output(target: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as scratch:
         draft = Path(scratch) / target.name
         yield draft
-        os.replace(draft, target)
+        draft.replace(target)

@@ -52,8 +52,8 @@ class Detections:
         angles = None if poses is None else np.asarray(poses, dtype=np.float64)
         if isinstance(classes, str) or corners.shape != (count, 4) or values.shape != (count,):
             raise InputError(
-                "detections need (n, 4) boxes, n scores and a list of n classes, not boxes of shape "
-                f"{corners.shape}, scores of shape {values.shape} and {count} classes"
+                "detections need (n, 4) boxes, n scores and a list of n classes, not boxes of "
+                f"shape {corners.shape}, scores of shape {values.shape} and {count} classes"
             )
         if angles is not None and angles.shape != (count,):
             raise InputError(f"{count} detections need {count} poses, not shape {angles.shape}")
@@ -87,6 +87,10 @@ class Camera:
     def __post_init__(self) -> None:
         if not (self.width > 0 and self.height > 0):
             raise InputError(f"an image size must be positive, not {self.width}x{self.height}")
+
+    def resembles(self, other: Camera) -> bool:
+        """Whether the sizes agree within 3%, as those of KITTI's drives do."""
+        return max(abs(other.width / self.width - 1), abs(other.height / self.height - 1)) <= 0.03
 
 
 KITTI_CAMERA = Camera(1242, 375)

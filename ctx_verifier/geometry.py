@@ -24,4 +24,5 @@ def intersections(rows: Floats, columns: Floats) -> Floats:
 def ious(rows: Floats, columns: Floats) -> Floats:
     """(n, m) intersection over union; 0 between two boxes without area."""
     shared = intersections(rows, columns)
-    return shared / np.maximum(areas(rows)[:, None] + areas(columns) - shared, 1e-12)
+    shared /= np.maximum(areas(rows)[:, None] + areas(columns) - shared, 1e-12)
+    return shared

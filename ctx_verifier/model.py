@@ -56,7 +56,7 @@ class Model:
     def load(cls, path: str | os.PathLike[str]) -> Model:
         """Read a model file. Raises InputError if it is missing, damaged or too new."""
         try:
-            with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+            with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
                 return cls._read(arrays)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None

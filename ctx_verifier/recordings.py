@@ -67,12 +67,14 @@ class Recording:
     labels: one entry for each frame, or None when unlabelled. A frame that has objects but no
         detections is listed too, since its objects are misses.
     frame_names: each frame's number or image id in its file, for finding its image.
+    source: the detector or data set. Training on several gives a model for unseen ones.
     """
 
     name: str
     frames: Sequence[Frame]
     labels: Sequence[Labels] | None = None
     frame_names: Sequence[str] | None = None
+    source: str = ""
 
     def __post_init__(self) -> None:
         if self.labels is not None and len(self.labels) != len(self.frames):

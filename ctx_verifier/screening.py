@@ -10,7 +10,7 @@ import numpy as np
 from ctx_verifier.arrays import Bools, Floats
 from ctx_verifier.context.view import View
 from ctx_verifier.errors import InputError
-from ctx_verifier.frames import Frame, canonical_class
+from ctx_verifier.frames import Camera, Frame, canonical_class
 
 MAX_BOXES = 1000
 SCORE_SCALES = ("probability", "logit", "margin")
@@ -21,6 +21,11 @@ _CERTAIN = 1e-12  # keeps the logits of scores 0 and 1 finite
 
 class WrongScaleError(Exception):
     """Scores that should be probabilities lie outside 0 to 1."""
+
+
+def like_probabilities(scores: Floats) -> bool:
+    """Whether every score lies within 0 to 1."""
+    return not np.count_nonzero((scores < 0) | (scores > 1))
 
 
 def unbounded(scores: Floats, scale: str) -> Floats:
@@ -34,11 +39,16 @@ def unbounded(scores: Floats, scale: str) -> Floats:
 class Screen:
     """Sorts a frame's boxes into a view for the model, and notices about the others."""
 
-    def __init__(self, classes: Sequence[str], score_scale: str) -> None:
+    def __init__(
+        self, classes: Sequence[str], score_scale: str, camera: Camera | None = None
+    ) -> None:
         if score_scale not in SCORE_SCALES:
-            raise InputError(f"score_scale is one of {', '.join(SCORE_SCALES)}, not {score_scale!r}")
+            raise InputError(
+                f"score_scale is one of {', '.join(SCORE_SCALES)}, not {score_scale!r}"
+            )
         self.classes = tuple(classes)
         self.score_scale = score_scale
+        self._camera = camera
         indices = {name: index for index, name in enumerate(classes)}
         self._index = lru_cache(4096)(lambda name: indices.get(canonical_class(name), -1))
 
@@ -55,10 +65,8 @@ class Screen:
         notices = []
         if -1 in indices:
             notices.append(f"the model knows only the classes {', '.join(self.classes)}")
-        with np.errstate(invalid="ignore"):
-            sound = (np.abs(boxes) < MAX_COORDINATE).all(axis=1) & (np.abs(scores) < MAX_COORDINATE)
-            sound &= np.minimum(boxes[:, 2] - boxes[:, 0], boxes[:, 3] - boxes[:, 1]) > MIN_SIDE
-        if np.count_nonzero(sound) < count:
+        sound = _sound(boxes, scores)
+        if sound is not None:
             notices.append("a box has no area, or a coordinate or score that is not finite")
             judged &= sound
         if notices:
@@ -66,8 +74,23 @@ class Screen:
             poses = None if poses is None else poses[judged]
         if not len(scores):
             return None, judged, notices
-        if self.score_scale == "probability" and not 0 <= scores.min() <= scores.max() <= 1:
+        if self.score_scale == "probability" and not like_probabilities(scores):
             raise WrongScaleError
-        scores = unbounded(scores, self.score_scale)
-        view = View(boxes, classes, scores, poses, frame.camera, frame.stamp, frame.scene)
-        return view, judged, notices
+        scores, camera = unbounded(scores, self.score_scale), frame.camera
+        if camera and self._camera and not self._camera.resembles(camera):
+            camera = None
+        return (
+            View(boxes, classes, scores, poses, camera, frame.stamp, frame.scene),
+            judged,
+            notices,
+        )
+
+
+def _sound(boxes: Floats, scores: Floats) -> Bools | None:
+    """Which boxes are finite and have area; None when all are. NaN fails every comparison."""
+    values = np.concatenate([boxes.T, scores[None]])
+    finite = np.abs(values) < MAX_COORDINATE
+    if np.count_nonzero(finite) < finite.size:
+        values = np.where(finite.all(axis=0), values, 0)
+    wide = values[2:4] - values[:2] > MIN_SIDE
+    return None if np.count_nonzero(wide) == wide.size else wide[0] & wide[1]

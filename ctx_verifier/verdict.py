@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+
+import numpy as np
 
 from ctx_verifier.arrays import Bools, Floats
 from ctx_verifier.frames import Detections
@@ -27,7 +29,14 @@ class Verdict:
     rejected: Bools
     keep: Bools
     notices: tuple[str, ...] = ()
-    _explain: Callable[[], dict[int, str]] = field(default=dict, repr=False)
+    _explain: Callable[[], list[str]] = field(default=list, repr=False)
+
+    @classmethod
+    def unchanged(cls, detections: Detections, notices: Sequence[str]) -> Verdict:
+        """The verdict on a frame of which nothing was judged."""
+        nothing = np.zeros(len(detections), dtype=np.bool_)
+        scores = detections.scores.copy()
+        return cls(detections, scores, nothing, nothing.copy(), ~nothing, tuple(notices))
 
     @property
     def detections(self) -> Detections:
@@ -37,4 +46,4 @@ class Verdict:
     @cached_property
     def reasons(self) -> dict[int, str]:
         """The main reason for each rejected box, by its index. Worked out when first asked for."""
-        return self._explain()
+        return dict(zip(np.flatnonzero(self.rejected).tolist(), self._explain(), strict=False))

@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from ctx_verifier.context.history import History
 from ctx_verifier.context.view import CannotJudgeError
 from ctx_verifier.decision.budget import MAX_RECALL_LOSS, check_budget
 from ctx_verifier.decision.pruning import pose_problem, prune
+from ctx_verifier.decision.reasons import explain
 from ctx_verifier.frames import Frame
 from ctx_verifier.model import Model
-from ctx_verifier.screening import MAX_BOXES, Screen, WrongScaleError
+from ctx_verifier.scale_guard import ScaleGuard
+from ctx_verifier.screening import MAX_BOXES, Screen
 from ctx_verifier.verdict import Verdict
 
 __all__ = ["MAX_BOXES", "MAX_RECALL_LOSS", "Verifier"]
 
 
 class Verifier:
-    """Verifies the frames of one camera, in time order."""
+    """Verifies the frames of one camera, in time order.
+
+    model: the bundled one when None.
+    prune, rescore: whether rejected boxes are dropped, and scores replaced. Both may be changed.
+    history: whether earlier frames count as evidence.
+    max_recall_loss, score_scale: the model's own when None.
+    """
 
     def __init__(
         self,
@@ -29,13 +39,13 @@ class Verifier:
         max_recall_loss: float | None = None,
         score_scale: str | None = None,
     ) -> None:
-        self.model = model or Model.bundled()
+        self.model = model = model or Model.bundled()
         self.prune = prune
         self.rescore = rescore
-        default_loss = self.model.budget.default
-        self.max_recall_loss = default_loss if max_recall_loss is None else max_recall_loss
-        self._screen = Screen(self.model.classes, score_scale or self.model.score_scale)
-        self._history = History() if history else None
+        self.max_recall_loss = model.budget.default if max_recall_loss is None else max_recall_loss
+        screen = Screen(model.classes, score_scale or model.score_scale, model.camera)
+        self._screen = ScaleGuard(screen, stated=score_scale is not None)
+        self._history = History() if history and model.method.uses_history else None
 
     @property
     def max_recall_loss(self) -> float:
@@ -49,25 +59,45 @@ class Verifier:
 
     def reset(self) -> None:
         """Forget all earlier frames."""
+        self._screen.reset()
         if self._history:
-            self._history = History()
+            self._history.reset()
 
     def verify(self, frame: Frame) -> Verdict:
-        """Rescore and prune one frame's boxes."""
-        count = len(frame.detections)
-        scores, rejected = frame.detections.scores.copy(), np.zeros(count, bool)
+        """Rescore and prune one frame's boxes. Those that cannot be judged pass unchanged."""
         try:
-            view, judged, notices = self._screen(frame)
-            if view is not None:
-                method = self.model.method
-                local = method.local(view)
-                belief = method.combiner.combine(view, local, method.measure(view, local))
-                problem = pose_problem(view, local, belief.worth, method.coupling)
-                rejected[judged] = prune(problem, self._cuts[0][view.classes])
-                if self.rescore:
-                    scores[judged] = belief.scores
-        except (CannotJudgeError, WrongScaleError) as cause:
-            judged, notices = np.zeros(count, bool), [str(cause) or "wrong score scale: set score_scale"]
-        keep = ~rejected if self.prune else np.ones(count, bool)
-        return Verdict(frame.detections, scores, judged, rejected, keep, tuple(notices),
-                       lambda: dict.fromkeys(np.flatnonzero(rejected).tolist(), "low score"))
+            return self._judge(frame)
+        except CannotJudgeError as cause:
+            return Verdict.unchanged(frame.detections, [str(cause)])
+
+    def _judge(self, frame: Frame) -> Verdict:
+        view, judged, notices = self._screen(frame)
+        if view is None:
+            return Verdict.unchanged(frame.detections, notices)
+        method = self.model.method
+        if self._history:
+            view.past = self._history.update(view)
+        local = method.local(view)
+        evidence = method.measure(view, local)
+        belief = method.combiner.combine(view, local, evidence)
+        problem = pose_problem(view, local, belief.worth, method.coupling)
+        cuts = self._cuts[view.mode][view.classes]
+        pruned = prune(problem, cuts)
+
+        scores, rejected = frame.detections.scores.copy(), judged.copy()
+        if self.rescore:
+            scores[judged] = belief.scores
+        rejected[judged] = pruned
+        keep = ~rejected if self.prune else np.ones_like(rejected)
+        reasons = partial(
+            explain,
+            method.combiner,
+            view.mode,
+            evidence,
+            local,
+            belief,
+            cuts,
+            pruned,
+            view.duplicates,
+        )
+        return Verdict(frame.detections, scores, judged, rejected, keep, tuple(notices), reasons)

@@ -11,7 +11,7 @@ PACKAGE = Path(__file__).resolve().parents[1] / "ctx_verifier"
 LAYERS = [
     {"arrays", "atomic", "errors", "frames", "geometry", "parts", "recordings", "verdict"},
     {"context", "decision"},
-    {"model", "screening", "verifier"},
+    {"model", "scale_guard", "screening", "verifier"},
     {"evaluation", "formats", "retrieval", "training"},
     {"cli", "demo", "ros", "__init__"},
 ]

@@ -12,6 +12,7 @@ from ctx_verifier.frames import Camera
 from ctx_verifier.parts import Part
 
 DUPLICATE_IOU = 0.5
+NO_PAST, NO_CAMERA, MODES = 1, 2, 4
 
 
 @dataclass(eq=False)
@@ -21,7 +22,8 @@ class View:
     boxes: (n, 4) corners in pixels.
     classes: (n,) indices into the model's classes.
     scores: (n,) on an unbounded scale: a probability is given as its logit.
-    poses, camera, stamp, scene: as in the frame.
+    camera: None when it is unknown, or is not the one that the model was trained on.
+    poses, stamp, scene: as in the frame.
     past: (n, k) what earlier frames say of each box; None when there is no history.
     """
 
@@ -36,6 +38,11 @@ class View:
 
     def __len__(self) -> int:
         return len(self.scores)
+
+    @property
+    def mode(self) -> int:
+        """What the frame lacks, from 0 to MODES - 1: the sum of NO_PAST and NO_CAMERA."""
+        return NO_PAST * (self.past is None) + NO_CAMERA * (self.camera is None)
 
     @cached_property
     def shapes(self) -> Shapes:

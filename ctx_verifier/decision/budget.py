@@ -16,7 +16,11 @@ KEEP_ALL = -1e4  # a cut below every worth, and still small enough for the solve
 
 def check_budget(loss: float) -> float:
     """The budget, if it is in range."""
-    if isinstance(loss, bool) or not isinstance(loss, int | float) or not 0 <= loss <= MAX_RECALL_LOSS:
+    if (
+        isinstance(loss, bool)
+        or not isinstance(loss, int | float)
+        or not 0 <= loss <= MAX_RECALL_LOSS
+    ):
         raise InputError(f"max_recall_loss is a share from 0 to {MAX_RECALL_LOSS}, not {loss!r}")
     return loss
 

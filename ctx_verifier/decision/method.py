@@ -10,6 +10,7 @@ import numpy as np
 
 from ctx_verifier.arrays import Floats, Ints
 from ctx_verifier.context.calibration import Calibration, sigmoid
+from ctx_verifier.context.history import Past
 from ctx_verifier.context.view import Evidence, View
 from ctx_verifier.parts import Part
 
@@ -44,6 +45,10 @@ class Combiner(Part, ABC):
     def combine(self, view: View, local: Floats, evidence: Floats) -> Belief:
         """The belief from local probabilities (n,) and all the evidence side by side (n, k)."""
 
+    def blame(self, mode: int, evidence: Floats) -> dict[str, Floats]:
+        """For each reason, (n,) how much it lowers the boxes' worth. Empty if it cannot tell."""
+        return {}
+
 
 class Coupling(Part, ABC):
     """The pairwise terms of the MRF. The pruner adds the unary ones."""
@@ -68,4 +73,9 @@ class Method(Part, kind="method"):
 
     def measure(self, view: View, local: Floats) -> Floats:
         """(n, k) all the evidence, side by side."""
-        return np.concatenate([kind.measure(view, local) for kind in self.evidence], axis=1)
+        return np.concatenate([kind.measure(view, local).T for kind in self.evidence]).T
+
+    @property
+    def uses_history(self) -> bool:
+        """Whether earlier frames matter to it."""
+        return any(isinstance(kind, Past) for kind in self.evidence)

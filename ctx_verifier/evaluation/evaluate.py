@@ -13,13 +13,11 @@ from ctx_verifier.errors import InputError
 from ctx_verifier.evaluation.coco import coco_figures
 from ctx_verifier.evaluation.kitti import kitti_figures
 from ctx_verifier.evaluation.losses import PruningFigures, pruning_figures
+from ctx_verifier.evaluation.matching import BOX_RULES
 from ctx_verifier.evaluation.rankings import Figures, Image, rank
 from ctx_verifier.frames import Detections, canonical_class
 from ctx_verifier.recordings import DONT_CARE, Recording
 from ctx_verifier.verdict import Verdict
-
-# KITTI's and COCO's AP give no single truth for a box, so their other figures borrow one.
-BOX_RULES = {"driving": "driving", "kitti": "driving", "voc": "voc", "coco": "voc"}
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,8 @@ from ctx_verifier.recordings import DONT_CARE, Labels
 TRUE, FALSE, IGNORED = 1, 0, -1
 COVER_IOU = 0.3
 MIN_HEIGHT = 25.0
+# KITTI's and COCO's AP give no single truth for a box, so training and other figures borrow one.
+BOX_RULES = {"driving": "driving", "kitti": "driving", "voc": "voc", "coco": "voc"}
 
 
 def objects(labels: Labels) -> Bools:
@@ -44,7 +46,7 @@ def match(detections: Detections, labels: Labels, protocol: str) -> tuple[Ints, 
     free = np.where(near & same & counts, overlap, 0.0)
     taken = np.full(len(detections), -1)
     order = np.argsort(-detections.scores, kind="stable")
-    for row in order[free.any(axis=1)[order]].tolist():
+    for row in order[free.sum(axis=1)[order] > 0].tolist():
         best = free[row].argmax()
         if free[row, best] > 0:
             taken[row] = best

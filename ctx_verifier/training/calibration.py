@@ -14,10 +14,12 @@ from ctx_verifier.training.kde import log_odds, posterior_log_odds, share, silve
 _KNOTS = 256
 _PUBLISHED_KNOTS = 2048
 _TREND_BOXES = 2.0  # The logistic trend counts as this many boxes at every score.
-_TILT = 0.02  # The share of the trend in the curve, so that no two scores tie.
+TILT = 0.02  # The share of the trend in the curve, so that no two scores tie.
 
 
-def fit_calibration(scores: Floats, classes: Ints, true: Bools, class_count: int) -> Calibration:
+def fit_calibration(
+    scores: Floats, classes: Ints, true: Bools, class_count: int, tilt: float = TILT
+) -> Calibration:
     """Eq. 3 by binned KDE, made to rise with the score, from boxes that are not ignored.
 
     Where a class has few boxes, its curve follows a logistic trend fitted on all the classes.
@@ -32,7 +34,7 @@ def fit_calibration(scores: Floats, classes: Ints, true: Bools, class_count: int
         probability = (hits + _TREND_BOXES * sigmoid(trend)) / boxes
         rising = IsotonicRegression().fit_transform(knots, probability, sample_weight=boxes)
         rising = np.clip(rising, 1e-6, 1 - 1e-6)
-        curves.append((1 - _TILT) * np.log(rising / (1 - rising)) + _TILT * trend)
+        curves.append((1 - tilt) * np.log(rising / (1 - rising)) + tilt * trend)
     return Calibration(float(knots[0]), float(knots[-1]), np.array(curves), slope)
 
 

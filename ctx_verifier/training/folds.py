@@ -1,4 +1,4 @@
-"""Cross-validation folds: whole drives where there are enough, else blocks of time."""
+"""Cross-validation: whole drives where there are enough, else blocks of time."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctx_verifier.arrays import Bools, Ints
+from ctx_verifier.arrays import Bools, Floats, Ints
 from ctx_verifier.errors import InputError
+from ctx_verifier.recordings import Recording
 from ctx_verifier.training.examples import Example
 
 FOLDS = 3
@@ -17,42 +18,71 @@ GAP_SECONDS = 1.0
 MIN_FRAMES = 30
 
 
-class Folds(NamedTuple):
-    """For each example: its group (a drive or a block), and whether it may be validated on.
+class Split(NamedTuple):
+    """The examples to fit on, and those to judge with that fit."""
 
-    A group's fold is its number modulo FOLDS.
+    train: Bools
+    test: Bools
+
+
+class Folds(NamedTuple):
+    """Every example is in the `test` of exactly one split.
+
+    groups, sources: each example's drive (or block of time), and its source.
     """
 
+    splits: list[Split]
     groups: Ints
-    clear: Bools
+    sources: Ints
     description: str
+    by_time: bool
 
 
-def make_folds(examples: Sequence[Example], names: Sequence[str]) -> Folds:
-    """Recordings of one name (one drive under several detectors) are held out together."""
+def make_folds(examples: Sequence[Example], recordings: Sequence[Recording]) -> Folds:
+    """A drive's fold is its name's place in sorted order, modulo 3.
+
+    With several sources, a fit also never sees the source that it judges.
+    """
     if len(examples) < MIN_FRAMES:
         raise InputError(
             f"training needs at least {MIN_FRAMES} frames with boxes of a labelled class, "
             f"and there are {len(examples)}"
         )
-    drives, groups = np.unique([names[example.drive] for example in examples], return_inverse=True)
-    if len(drives) >= FOLDS:
-        return Folds(groups, np.ones(len(groups), bool), f"{FOLDS} folds of whole sequences")
-
-    blocks, clear = np.zeros(len(examples), int), np.ones(len(examples), bool)
-    recordings = np.array([example.drive for example in examples])
+    drives = np.array([example.drive for example in examples])
+    names, groups = np.unique([recordings[drive].name for drive in drives], return_inverse=True)
+    kinds, sources = np.unique([recordings[drive].source for drive in drives], return_inverse=True)
     stamps = np.array([example.view.stamp for example in examples], dtype=float)
-    for recording in np.unique(recordings):
-        rows = np.flatnonzero(recordings == recording)
-        blocks[rows] = np.arange(len(rows)) * BLOCKS // len(rows)
-        for block in np.unique(blocks[rows])[1:]:
-            members = rows[blocks[rows] == block]
-            # The start of a block resembles the end of the last one. Half of it always remains.
-            early = members[: len(members) // 2]
-            clear[early] = ~(np.abs(stamps[early] - stamps[members[0]]) < GAP_SECONDS)
-    return Folds(
-        groups * BLOCKS + blocks,
-        clear,
-        f"{FOLDS} folds of blocks of time with gaps between them, as there are fewer than "
-        f"{FOLDS} sequences",
-    )
+    by_time = len(names) < FOLDS
+    if by_time:
+        blocks = np.concatenate([np.arange(n) * BLOCKS // n for n in np.bincount(drives) if n])
+        groups = groups * BLOCKS + blocks
+        tests = [blocks % FOLDS == fold for fold in range(FOLDS)]
+        splits = [Split(_clear_of(test, drives, stamps), test) for test in tests]
+    else:
+        splits = [Split(groups % FOLDS != fold, groups % FOLDS == fold) for fold in range(FOLDS)]
+    if len(kinds) > 1:
+        splits = [
+            Split(train & (sources != source), test & (sources == source))
+            for source in range(len(kinds))
+            for train, test in splits
+        ]
+    splits = [split for split in splits if split.test.any()]
+    if not all(split.train.any() for split in splits):
+        raise InputError("training needs a longer recording: no frames are left between the folds")
+    description = f"{FOLDS} folds of " + ("blocks of time" if by_time else "whole sequences")
+    if len(kinds) > 1:
+        description += ", each source judged by fits on the others"
+    return Folds(splits, groups, sources, description, by_time)
+
+
+def _clear_of(test: Bools, drives: Ints, stamps: Floats) -> Bools:
+    """The other frames, less those so near a test frame in time that they are its copies."""
+    clear = ~test
+    for drive in np.unique(drives[test]):
+        own = drives == drive
+        tested = np.sort(stamps[own & test])
+        # In a short recording, a whole second would leave nothing to train on.
+        gap = min(GAP_SECONDS, float(np.ptp(stamps[own])) / (2 * BLOCKS))
+        near = tested.searchsorted(stamps[own] + gap) > tested.searchsorted(stamps[own] - gap)
+        clear[own] &= ~near
+    return clear

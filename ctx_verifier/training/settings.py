@@ -9,10 +9,11 @@ from typing import Any
 from ctx_verifier.decision.budget import check_budget
 from ctx_verifier.errors import InputError
 from ctx_verifier.screening import SCORE_SCALES
-from ctx_verifier.training.paper_settings import CautiousSettings, MrfSettings
+from ctx_verifier.training.paper_settings import CautiousSettings, MrfSettings, check_choice
 
 METHODS = ("context", "cautious", "mrf")
 PROTOCOLS = ("driving", "kitti", "voc", "coco")
+INGREDIENTS = ("relational", "layout", "placement", "overlap", "cross_class", "history", "mrf")
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,8 @@ class Settings:
     protocol: the rules that label a box true or false.
     max_recall_loss: the model's default recall budget.
     history: whether the `context` method learns from earlier frames.
-    score_scale: None takes scores within 0 to 1 as probabilities, and others as logits.
+    without: the INGREDIENTS to leave out of the `context` method.
+    score_scale: None tells it from the range of the scores.
     jobs: processes to use; -1 is one for each core. It does not change the result.
     """
 
@@ -31,6 +33,7 @@ class Settings:
     protocol: str = "driving"
     max_recall_loss: float = 0.01
     history: bool = True
+    without: tuple[str, ...] = ()
     score_scale: str | None = None
     seed: int = 0
     jobs: int = -1
@@ -39,10 +42,14 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_budget(self.max_recall_loss)
-        _check_choice("method", self.method, METHODS)
-        _check_choice("protocol", self.protocol, PROTOCOLS)
-        _check_choice("history", self.history, (True, False))
-        _check_choice("score_scale", self.score_scale, (*SCORE_SCALES, None))
+        check_choice("method", self.method, METHODS)
+        check_choice("protocol", self.protocol, PROTOCOLS)
+        check_choice("history", self.history, (True, False))
+        check_choice("score_scale", self.score_scale, (*SCORE_SCALES, None))
+        if not isinstance(self.without, tuple | list):
+            raise InputError(f"without is a list of names, not {self.without!r}")
+        for name in self.without:
+            check_choice("a name in without", name, INGREDIENTS)
         if type(self.seed) is not int or not 0 <= self.seed < 2**31:
             raise InputError(f"seed is a whole number from 0, not {self.seed!r}")
         if type(self.jobs) is not int or self.jobs == 0:
@@ -58,14 +65,9 @@ class Settings:
         return cls(**given)
 
 
-def _check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
-    if value not in choices:
-        raise InputError(f"{name} is one of {', '.join(map(str, choices))}, not {value!r}")
-
-
 def _known(kind: type[Any], values: object, where: str) -> dict[str, Any]:
     if not isinstance(values, Mapping):
         raise InputError(f"{where} must be `name: value` pairs, not {values!r}")
     for name in values:
-        _check_choice(f"a name in {where}", name, tuple(known.name for known in fields(kind)))
+        check_choice(f"a name in {where}", name, tuple(known.name for known in fields(kind)))
     return dict(values)

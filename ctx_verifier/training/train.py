@@ -1,44 +1,111 @@
-"""Training."""
+"""From labelled recordings to a model: fit, cross-validate, and set the recall budget."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from importlib import import_module
+from functools import partial
 
 import numpy as np
 
-from ctx_verifier.decision.budget import Budget
-from ctx_verifier.frames import canonical_class
+from ctx_verifier.decision.pruning import prune
+from ctx_verifier.errors import InputError
+from ctx_verifier.evaluation.matching import BOX_RULES
+from ctx_verifier.frames import Camera, Frame, canonical_class
 from ctx_verifier.model import Model, fingerprint
-from ctx_verifier.recordings import Recording
+from ctx_verifier.recordings import DONT_CARE, Recording
+from ctx_verifier.screening import MAX_COORDINATE, like_probabilities
+from ctx_verifier.training import cautious, context, mrf
+from ctx_verifier.training.budget import Coverage, fit_budget
 from ctx_verifier.training.examples import examples_of
+from ctx_verifier.training.folds import FOLDS, GAP_SECONDS, make_folds
+from ctx_verifier.training.held_out import Fitted, Workers, cross_fit
+from ctx_verifier.training.pairs import Boxes
 from ctx_verifier.training.settings import Settings
+from ctx_verifier.training.validation import ranking_warnings, validation_figures
+
+_CROSS_FITS: dict[str, Callable[..., Fitted]] = {
+    "context": context.cross_fit,
+    "cautious": partial(cross_fit, cautious.fit),
+    "mrf": partial(cross_fit, mrf.fit),
+}
+_WIDEST_MARGIN = 5.0  # Logits of sure boxes reach well beyond this, and SVM margins do not.
 
 
 def train(
     recordings: Sequence[Recording], settings: Settings | None = None, *, progress: bool = False
 ) -> Model:
-    """Fit a model to labelled recordings."""
+    """Fit a model to labelled recordings. It knows the classes that are detected and labelled."""
     settings = settings or Settings()
     frames = [frame for recording in recordings for frame in recording.frames]
-    classes = sorted({canonical_class(n) for frame in frames for n in frame.detections.classes})
-    scores = np.concatenate([frame.detections.scores for frame in frames])
-    scale = settings.score_scale or ("probability" if 0 <= scores.min() <= scores.max() <= 1 else "logit")
+    classes, scale = _classes(recordings), _score_scale(frames, settings.score_scale)
+    rules = BOX_RULES[settings.protocol]
     examples = [
         example
         for drive, recording in enumerate(recordings)
-        for example in examples_of(recording, drive, classes, scale, settings.protocol)
+        for example in examples_of(recording, drive, classes, scale, rules)
     ]
-    method = import_module(f"ctx_verifier.training.{settings.method}").fit(examples, len(classes), settings)
-    shape = (2, len(classes), 1)
+    folds = make_folds(examples, recordings)
+    boxes = Boxes.of(examples)
+    if not boxes.true.any():
+        raise InputError("the labels match no detections: no box lies on an object of its class")
+
+    workers = Workers(settings.jobs, progress)
+    fitted = _CROSS_FITS[settings.method](examples, folds, len(classes), settings, workers)
+    coverage, loss = Coverage.of(examples, len(classes)), settings.max_recall_loss
+    budget = fit_budget(fitted, coverage, boxes.classes, len(classes), folds, loss)
+    pruned = prune(fitted.problems[0], budget.cuts(loss)[0, boxes.classes])
+    figures = validation_figures(
+        recordings, examples, classes, rules, fitted.scores, pruned, coverage
+    )
+
+    warnings = ranking_warnings(figures, settings.method)
+    if folds.by_time and any(frame.stamp is not None for frame in frames):
+        warnings.append(
+            f"with fewer than {FOLDS} sequences, validation used blocks of time with gaps of up to "
+            f"{GAP_SECONDS:g} s: on other drives, gains may be smaller and losses larger"
+        )
     info = {
         "method": settings.method,
-        "sequences": [recording.name for recording in recordings],
-        "fingerprints": [fingerprint(recording) for recording in recordings],
-        "settings": asdict(settings),
-        "validation": {},
-        "warnings": [],
+        "sequences": sorted({recording.name for recording in recordings}),
+        "fingerprints": sorted({fingerprint(recording) for recording in recordings}),
+        "settings": {name: value for name, value in asdict(settings).items() if name != "jobs"},
+        "validation": {"folds": folds.description, "figures": figures},
+        "warnings": warnings,
     }
-    budget = Budget(np.zeros(shape), np.zeros(shape), settings.max_recall_loss)
-    return Model(tuple(classes), scale, frames[0].camera, method, budget, info)
+    return Model(classes, scale, _camera(frames), fitted.method, budget, info)
+
+
+def _classes(recordings: Sequence[Recording]) -> tuple[str, ...]:
+    detected: set[str] = set()
+    labelled: set[str] = set()
+    for recording in recordings:
+        if recording.labels is None:
+            raise InputError(f"{recording.name}: has no labels to train on")
+        detected.update(*(frame.detections.classes for frame in recording.frames))
+        labelled.update(*(labels.classes for labels in recording.labels))
+    found, known = ({canonical_class(name) for name in names} for names in (detected, labelled))
+    if not found & known - {DONT_CARE}:
+        raise InputError(
+            f"the labels match no detections: the detected classes are {sorted(found)[:10]}, "
+            f"and the labelled ones {sorted(known)[:10]}"
+        )
+    return tuple(sorted(found & known - {DONT_CARE}))
+
+
+def _score_scale(frames: Sequence[Frame], stated: str | None) -> str:
+    scores = np.concatenate([frame.detections.scores for frame in frames])
+    scores = scores[np.abs(scores) < MAX_COORDINATE]
+    if like_probabilities(scores):
+        return stated or "probability"
+    if stated == "probability":
+        raise InputError(
+            f"score_scale is probability, but scores run from {scores.min():g} to {scores.max():g}"
+        )
+    return stated or ("margin" if np.abs(scores).max() < _WIDEST_MARGIN else "logit")
+
+
+def _camera(frames: Sequence[Frame]) -> Camera | None:
+    """The one camera that saw every frame, if there is one."""
+    first, cameras = frames[0].camera, {frame.camera for frame in frames}
+    return first if first and all(each and first.resembles(each) for each in cameras) else None

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctx_verifier.arrays import Floats
-from ctx_verifier.evaluation.evaluate import BOX_RULES
-from ctx_verifier.evaluation.matching import TRUE, match
+from ctx_verifier.evaluation.matching import BOX_RULES, TRUE, match
 from ctx_verifier.evaluation.report.markup import Html, tag
 from ctx_verifier.evaluation.study import Study
 from ctx_verifier.formats.images import ImageFolder, read_image

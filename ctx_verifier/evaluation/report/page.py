@@ -7,7 +7,8 @@ import math
 import numpy as np
 
 from ctx_verifier.context.relation_maps import relation_maps
-from ctx_verifier.evaluation.evaluate import BOX_RULES, images_by_stage
+from ctx_verifier.evaluation.evaluate import images_by_stage
+from ctx_verifier.evaluation.matching import BOX_RULES
 from ctx_verifier.evaluation.rankings import Ranking, rank
 from ctx_verifier.evaluation.report.charts import heat_map, line_chart
 from ctx_verifier.evaluation.report.curves import by_boxes_per_image, precision_recall, reliability

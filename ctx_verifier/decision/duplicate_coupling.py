@@ -1,0 +1,28 @@
+"""The default method's MRF: of two boxes on one spot, keep one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ctx_verifier.arrays import Floats
+from ctx_verifier.context.view import View
+from ctx_verifier.decision.method import Coupling, Energy
+
+
+@dataclass(frozen=True, eq=False)
+class DuplicateCoupling(Coupling, kind="duplicate_coupling"):
+    """A duplicate pair costs beta when both are kept, and when both are pruned.
+
+    The second half matters most: each box of a pair can look like the other's spare.
+    """
+
+    beta: float
+
+    def energy(self, view: View, local: Floats) -> Energy:
+        """beta * (1 - y_i - y_j + 2 y_i y_j) for each pair, less the constant."""
+        box, other = view.duplicates
+        once = box < other
+        first, linear = box[once], -self.beta * np.bincount(box, minlength=len(view))
+        return Energy(linear, first, other[once], np.full(len(first), 2 * self.beta))

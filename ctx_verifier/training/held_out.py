@@ -1,0 +1,92 @@
+"""What a method concludes of boxes that it was not fitted on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
+from typing import Any, NamedTuple
+
+import numpy as np
+from joblib import Parallel, delayed
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from ctx_verifier.arrays import Floats
+from ctx_verifier.context.view import MODES
+from ctx_verifier.decision.method import Method
+from ctx_verifier.decision.pruning import Problem, join, pose_problem
+from ctx_verifier.training.examples import Example
+from ctx_verifier.training.folds import Folds
+from ctx_verifier.training.pairs import refusing_what_cannot_be_judged
+from ctx_verifier.training.settings import Settings
+
+Fit = Callable[[Sequence[Example], int, Settings], Method]
+
+
+class Fitted(NamedTuple):
+    """A method fitted on all the examples, and out-of-fold results for all their boxes.
+
+    problems: the pruning problems of all frames as one, for each distinct way of judging them.
+    problem_of: which of those each mode meets.
+    """
+
+    method: Method
+    scores: Floats
+    problems: Sequence[Problem]
+    problem_of: Sequence[int]
+
+
+class Workers(NamedTuple):
+    """Runs independent steps of training in parallel, behind a progress bar."""
+
+    jobs: int
+    progress: bool
+
+    def map(
+        self, title: str, step: Callable[..., Any], calls: Iterable[tuple[Any, ...]]
+    ) -> list[Any]:
+        """The result of `step(*call)` for each call, in order."""
+        bar = tqdm(list(calls), title, leave=False, disable=not self.progress)
+        parallel = Parallel(self.jobs, pre_dispatch="n_jobs", batch_size=1)
+        return list(parallel(delayed(_on_one_core)(step, *call) for call in bar))
+
+
+def _on_one_core(step: Callable[..., Any], *arguments: Any) -> Any:
+    # Sums then add up in the same order, however many jobs there are.
+    with threadpool_limits(1):
+        return step(*arguments)
+
+
+def cross_fit(
+    fit: Fit,
+    examples: Sequence[Example],
+    folds: Folds,
+    class_count: int,
+    settings: Settings,
+    workers: Workers,
+) -> Fitted:
+    """Fit a method once for each split, and once on everything."""
+    parts = [[list(compress(examples, mask)) for mask in split] for split in folds.splits]
+    calls = [(fit, train, test, class_count, settings) for train, test in [(examples, []), *parts]]
+    (method, _), *results = workers.map("fitting", _fit_and_judge, calls)
+    by_example: dict[int, tuple[Floats, Problem]] = {}
+    for split, (_, judged) in zip(folds.splits, results, strict=True):
+        by_example.update(zip(np.flatnonzero(split.test).tolist(), judged, strict=True))
+    scores, problems = zip(*(by_example[index] for index in range(len(examples))), strict=True)
+    return Fitted(method, np.concatenate(scores), [join(problems)], [0] * MODES)
+
+
+@refusing_what_cannot_be_judged()
+def _fit_and_judge(
+    fit: Fit,
+    train: Sequence[Example],
+    test: Sequence[Example],
+    class_count: int,
+    settings: Settings,
+) -> tuple[Method, list[tuple[Floats, Problem]]]:
+    method, judged = fit(train, class_count, settings), []
+    for view in (example.view for example in test):
+        local = method.local(view)
+        belief = method.combiner.combine(view, local, method.measure(view, local))
+        judged.append((belief.scores, pose_problem(view, local, belief.worth, method.coupling)))
+    return method, judged

@@ -1,0 +1,94 @@
+"""The cross-validated figures that a model records, and the warnings that follow from them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ctx_verifier.arrays import Bools, Floats
+from ctx_verifier.evaluation.matching import FALSE
+from ctx_verifier.evaluation.rankings import Image, rank
+from ctx_verifier.frames import Detections
+from ctx_verifier.recordings import Recording
+from ctx_verifier.training.budget import Coverage
+from ctx_verifier.training.examples import Example
+
+WORSE = 0.05  # AP points
+
+
+def validation_figures(
+    recordings: Sequence[Recording],
+    examples: Sequence[Example],
+    classes: Sequence[str],
+    rules: str,
+    scores: Floats,
+    pruned: Bools,
+    coverage: Coverage,
+) -> list[dict[str, Any]]:
+    """A row for each source and class, from out-of-fold scores and pruning of all the boxes."""
+    sizes = [len(example.view) for example in examples]
+    sources = np.array([recordings[example.drive].source for example in examples])
+    labels = np.concatenate([example.view.classes for example in examples])
+    false = np.concatenate([example.outcomes for example in examples]) == FALSE
+    verified, lost, rows = np.split(scores, np.cumsum(sizes)[:-1]), coverage.lost(pruned), []
+    for source in np.unique(sources).tolist():
+        own = [each for each in recordings if each.source == source]
+        frames = np.flatnonzero(sources == source)
+        before, after = (
+            rank(_images(own, [(examples[i], given[i]) for i in frames], classes), classes, rules)
+            for given in ([example.view.scores for example in examples], verified)
+        )
+        for name, ranking in before.items():
+            raw, new, label = ranking.figures(), after[name].figures(), classes.index(name)
+            targets = (coverage.classes == label) & (sources[coverage.frames] == source)
+            phantoms = false & (labels == label) & np.repeat(sources == source, sizes)
+            if len(ranking.true):
+                rows.append(
+                    {
+                        "source": source,
+                        "class": name,
+                        "raw_ap": raw["ap"],
+                        "ap": new["ap"],
+                        "raw_false_at_equal_recall": raw["false_at_equal_recall"],
+                        "false_at_equal_recall": new["false_at_equal_recall"],
+                        "false_boxes_removed_percent": _percent(pruned[phantoms]),
+                        "objects_lost_percent": _percent(lost[targets]),
+                    }
+                )
+    return rows
+
+
+def ranking_warnings(rows: Sequence[dict[str, Any]], method: str) -> list[str]:
+    """One sentence if any class ranks worse than under the raw score."""
+    worse = [
+        f"{row['source']} {row['class']} (AP {row['raw_ap']:.2f} to {row['ap']:.2f})".strip()
+        for row in rows
+        if row["ap"] < row["raw_ap"] - WORSE
+    ]
+    if not worse:
+        return []
+    return [
+        f"on its validation data the {method} method ranks worse than the raw score for "
+        + ", ".join(worse)
+    ]
+
+
+def _images(
+    recordings: Sequence[Recording],
+    scored: Sequence[tuple[Example, Floats]],
+    classes: Sequence[str],
+) -> list[Image]:
+    """Frames with nothing to judge are listed too: their objects are misses."""
+    images = [
+        (Detections(each.view.boxes, scores, [classes[i] for i in each.view.classes]), each.labels)
+        for each, scores in scored
+    ]
+    seen, nothing = {id(labels) for _, labels in images}, Detections([], [], [])
+    others = (labels for recording in recordings for labels in recording.labels or ())
+    return images + [(nothing, labels) for labels in others if id(labels) not in seen]
+
+
+def _percent(flags: Bools) -> float:
+    return 100 * np.count_nonzero(flags) / max(len(flags), 1)
