@@ -9,7 +9,7 @@ from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.training.paper_settings import MrfSettings
 from ctx_verifier.training.settings import Settings
 from ctx_verifier.training.train import train
-from ctx_verifier.verifier import Verifier
+from ctx_verifier.verifier import MAX_RECALL_LOSS, Verifier
 
 
 def half(data, name):
@@ -48,15 +48,22 @@ def inoue(data):
         verifier = Verifier(fitted, **switches)
         return lambda frame: verifier.verify(frame).detections
 
-    rows = []
-    for name, keep in {
+    keepers = {
         "Baseline": lambda frame: frame.detections,
         "Threshold with the best F1": lambda f: f.detections.select(f.detections.scores >= cut),
-        "Thresholds with the same recall budget": verified(unary, rescore=False),
-        "Pruning": verified(model, rescore=False),
-        "Pruning + rescoring": verified(model),
         "Rescoring alone": verified(model, prune=False),
-    }.items():
+    }
+    for loss in (model.budget.default, MAX_RECALL_LOSS):
+        for name, fitted, rescore in (
+            ("Thresholds", unary, False),
+            ("Pruning", model, False),
+            ("Pruning + rescoring", model, True),
+        ):
+            keep = verified(fitted, rescore=rescore, max_recall_loss=loss)
+            keepers[f"{name}, budget {loss:.0%}"] = keep
+
+    rows = []
+    for name, keep in keepers.items():
         ranked = rankings(b, model.classes, keep)
         _, true, objects = pooled(ranked)
         mean_ap = fmean(ranking.figures()["ap"] for ranking in ranked)
