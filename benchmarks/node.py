@@ -6,6 +6,8 @@ message to holding its answer. Needs `trackers` and `psutil`.
 """
 
 import os
+import subprocess
+import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -43,9 +45,7 @@ def latencies(clients, messages, rate=FPS):
 
 
 def compare(clients, frames, count, rate):
-    print(
-        f"\n| Boxes, at up to {rate} Hz | Node, ms | ByteTrack node, ms | Ratio | Target | Node's p99 / median |"
-    )
+    print(f"\n| Boxes, {rate} Hz at most | Node, ms | Peer, ms | Ratio | Target | p99 / median |")
     print("|---|---|---|---|---|---|")
     for boxes, target in TARGETS.items():
         messages, mean = stream(frames, boxes, count)
@@ -82,6 +82,22 @@ def cores_used(process, client, messages):
     return (sum(process.cpu_times()[:2]) - cpu) / (time.monotonic() - start)
 
 
+def start_up():
+    """Seconds until the node logs that it is verifying.
+
+    Not until a peer sees it: on localhost, Fast DDS often takes up to 3 s to discover any node.
+    """
+    start = time.monotonic()
+    with subprocess.Popen(
+        [sys.executable, *VERIFIER], stderr=subprocess.PIPE, text=True
+    ) as process:
+        if not any("verifying" in line for line in process.stderr):
+            raise RuntimeError("the node did not start")
+        seconds = time.monotonic() - start
+        process.terminate()
+    return seconds
+
+
 def main():
     parser = parser_for(__doc__)
     parser.add_argument("--frames", type=int, default=600, help="frames timed at each size")
@@ -92,10 +108,9 @@ def main():
         os.environ.pop(pool, None)
     with private_node() as node, ExitStack() as stack:
         ours, peer = Client(node, "/ours"), Client(node, "/peer")
-        start = time.monotonic()
+        seconds = np.median([start_up() for _ in range(5)])
         process = stack.enter_context(started(VERIFIER, "/ours"))
         ours.connect()
-        start_up = time.monotonic() - start
         os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
         with started([str(HERE / "node_peer.py"), "--ros-args"], "/peer"):
             peer.connect()
@@ -106,7 +121,7 @@ def main():
         stack.enter_context(started([str(HERE / "node_camera.py"), "--ros-args"], "/ours"))
         with_overlay(node, ours, frames, count)
         print(
-            f"\nUp in {start_up:.2f} s; {cores:.2f} cores at full load; {megabytes(process):.0f} MB"
+            f"\nUp in {seconds:.2f} s; {cores:.2f} cores at full load; {megabytes(process):.0f} MB"
         )
         for child in process.children():
             private = child.memory_full_info().uss / 1e6
