@@ -58,7 +58,8 @@ class Inlet:
     def follow_publishers(self) -> None:
         """Add and remove subscriptions to suit the present publishers."""
         publishers = self._node.get_publishers_info_by_topic(self.topic)
-        if [p.endpoint_gid for p in publishers] != [p.endpoint_gid for p in self.publishers]:
+        before, now = ([p.endpoint_gid for p in group] for group in (self.publishers, publishers))
+        if before and before != now:
             self._sequence = None
         self.publishers = publishers
         wanted = [(self._qos.reliability, self._qos.durability)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -63,6 +64,7 @@ def build_verifier(parameters: Parameters) -> MessageVerifier:
 
 def _warm_up(verifier: Verifier) -> None:
     """Pay for lazy imports and caches now, not in the first frames."""
+    import_module("scipy.sparse.csgraph")  # QPBO's maximum flow, which only a hard frame needs
     messages = MessageVerifier(verifier, camera=verifier.model.camera)
     sample = Detections(_BOXES, _SCORES, verifier.model.classes[:1] * 3, np.zeros(3))
     for frame in range(3):

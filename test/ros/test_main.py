@@ -112,6 +112,7 @@ def test_under_overload_the_queue_is_bounded_and_diagnostics_say_so(dds):
     depth = {"qos_overrides./busy/detections.subscription.depth": 20}
     with running_node(dds, namespace="/busy", max_delay=0.001, **depth) as node:
         publisher = node.connect()
+        node.status()
         node.ask(wire(drive()[0]), publisher=publisher)
         node.status()
         stream = [wire(drive()[i % 40], stamp=1 + i / 10) for i in range(2000)]
