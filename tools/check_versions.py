@@ -64,7 +64,8 @@ def exchange(work: Path, trainer: str, method: str) -> bool:
             return False
     change = difference(*outputs)
     print(f"{method}, trained on the {trainer}: scores differ by at most {change:.1e}", flush=True)
-    return change <= TOLERANCE
+    judged = difference(detections / "0000.txt", outputs[0]) > TOLERANCE
+    return judged and change <= TOLERANCE
 
 
 def main(pythons: list[str]) -> None:

@@ -115,20 +115,28 @@ def test_bag_node_and_file_agree_on_a_real_drive(tmp_path, capsys, data):
             assert sent[: len(stored)] == stored and len(sent) < len(stored) + 4  # DDS pads
 
 
-def test_evaluate_train_and_adapt_take_a_bag_as_they_take_its_file(tmp_path, capsys, street):
+def test_evaluate_takes_a_bag_as_it_takes_its_file(tmp_path, capsys, street):
     found, labels = street
     succeed(capsys, "bag", found, "-o", tmp_path / "0000.mcap")
-    figures, scores = [], []
+    of_file, of_bag = (
+        json.loads(succeed(capsys, "evaluate", source, labels, "--json").out)
+        for source in (found, tmp_path / "0000.mcap")
+    )
+    assert of_bag == of_file
+
+
+@pytest.mark.parametrize("command", ["train", "adapt"])
+def test_a_bag_and_its_file_give_the_same_model(tmp_path, capsys, street, command):
+    found, labels = street
+    succeed(capsys, "bag", found, "-o", tmp_path / "0000.mcap")
+    model, out, scores = tmp_path / "model.npz", tmp_path / "out.txt", []
     for source in (found, tmp_path / "0000.mcap"):
-        figures.append(json.loads(succeed(capsys, "evaluate", source, labels, "--json").out))
-        for command in (["train", source, labels.parent], ["adapt", source]):
-            model, out = tmp_path / "model.npz", tmp_path / "out.txt"
-            succeed(capsys, *command, "-o", model)
-            assert "car" in Model.load(model).classes
-            succeed(capsys, "verify", found, "-o", out, "--model", model, "--keep-all")
-            scores.append(np.loadtxt(out, usecols=17))
-    assert figures[0] == figures[1]
-    np.testing.assert_allclose(scores[:2], scores[2:], atol=0.02)
+        inputs = [source, labels.parent] if command == "train" else [source]
+        succeed(capsys, command, *inputs, "-o", model)
+        assert "car" in Model.load(model).classes
+        succeed(capsys, "verify", found, "-o", out, "--model", model, "--keep-all")
+        scores.append(np.loadtxt(out, usecols=17))
+    np.testing.assert_allclose(*scores, atol=0.02)
 
 
 def test_options_reach_the_verifier(tmp_path, capsys):
