@@ -37,7 +37,7 @@ FEATURES = (
     ),
 )
 TIME_JUMP = 1.0  # Seconds, either way, after which earlier frames say nothing.
-MEMORY = 0.65  # Seconds for which a box that is not continued is remembered.
+MEMORY = 0.65  # Seconds for which a box that is not continued is remembered, at most.
 MAX_TRACKS = 1500
 _SPANS = np.array([[0.25], [1.5]], dtype=np.float32)  # Seconds, of the short and long averages.
 _LONGEST_STEP = 0.2  # A longer wait means skipped frames, and is not time in view.
@@ -117,7 +117,7 @@ def _advance(tracks: Floats, step: float, view: View, boxes: Floats) -> tuple[Fl
     single = [iou, age, peak, speed, others, strength + short + long, short + 3 * steadiness]
     features = np.concatenate([single, sums[0], *means, sums[0] + sums[1], strength - means[0]])
 
-    waiting = unseen_for < MEMORY
+    waiting = unseen_for < np.minimum(tracks[_AGE] + _LONGEST_STEP, MEMORY)
     waiting[best[matched]] = False
     rest = [classes, np.zeros_like(age), age, peak]
     current = np.concatenate([boxes, velocity, sums.reshape(8, -1), rest])

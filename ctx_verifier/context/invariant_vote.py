@@ -13,7 +13,7 @@ import numpy as np
 
 from ctx_verifier.arrays import Floats, Ints
 from ctx_verifier.context.view import Evidence, View
-from ctx_verifier.context.wvrn import aggressive, cautious
+from ctx_verifier.context.wvrn import cautious
 
 AXES = ("x offset (box sizes)", "y offset (box sizes)", "log scale ratio", "log aspect ratio")
 # The difference on each axis that lies halfway from the table's centre to its edge.
@@ -52,7 +52,7 @@ def cell_centres(size: int) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class InvariantVote(Evidence, kind="invariant_vote"):
-    """Two features between 0 and 1: the cautious (Eq. 4) and aggressive (Eq. 1) scores.
+    """One feature between 0 and 1: the cautious score (Eq. 4).
 
     tables: (k, x, y, scale, aspect) votes in 255ths, over squashed differences; odd sizes.
     table_of: (classes, classes) the table for a voter's class and the judged box's class.
@@ -82,8 +82,7 @@ class InvariantVote(Evidence, kind="invariant_vote"):
         return votes
 
     def measure(self, view: View, local: Floats) -> Floats:
-        """(n, 2) the relational scores. A lone box gets 0.5, the vote that says nothing."""
+        """(n, 1) the relational score. A lone box gets 0.5, the vote that says nothing."""
         if len(local) == 1:
-            return np.full((1, 2), 0.5)
-        votes = self.votes(view)
-        return np.array([cautious(votes, local), aggressive(votes, local)]).T
+            return np.full((1, 1), 0.5)
+        return cautious(self.votes(view), local)[:, None]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,3 +50,9 @@ class Placement(Evidence, kind="placement"):
             np.arctan2(below, sideways),
         ]
         return np.array(columns).T
+
+
+def horizon_of(views: Sequence[View]) -> float:
+    """The median top of each frame's best box: objects are about as tall as a car's camera."""
+    tops = [v.boxes[v.scores.argmax(), 1] / v.camera.height for v in views if v.camera]
+    return float(np.median(tops)) if tops else 0.5

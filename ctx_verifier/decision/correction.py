@@ -16,22 +16,25 @@ from ctx_verifier.decision.method import Belief, Combiner
 
 @dataclass(frozen=True, eq=False)
 class Correction(Combiner, kind="correction"):
-    """score = sigmoid(logit(local) + trust * f0(evidence))
-    worth = max(logit(local), floor) + f1(evidence).
+    """Two outputs of one forest, f0 and f1, correct the calibrated log odds.
+
+        score = sigmoid(blend . (odds, f0, steadiness . evidence, 1))
+        worth = max(odds, floor) + f1
 
     f0 learns whether a box is true. f1 learns whether an object needs it, which also holds for
     loose boxes and for boxes on small or hidden objects.
 
     forest_of: for each mode, the forest that reads only what such a frame has.
-    trust: (modes, classes) from 0 to 1. At 0 the detector's ranking stays as it is.
+    blend: (modes, 4, classes). With (1, 0, 0, 0) the detector's ranking stays as it is.
     floor: keeps a low score from condemning a box by itself, when the detector is unknown.
-    names, reasons, typical: for each feature; `typical` is its median over true boxes.
+    steadiness, names, reasons, typical: for each feature; `typical` is its median over true boxes.
     """
 
     forests: tuple[Forest, ...]
     forest_of: tuple[int, ...]
-    trust: Floats
+    blend: Floats
     floor: float
+    steadiness: Floats
     names: tuple[str, ...]
     reasons: tuple[str, ...]
     typical: Floats
@@ -40,10 +43,9 @@ class Correction(Combiner, kind="correction"):
         """Correct each box's calibrated log odds."""
         mode, odds = view.mode, logit(local)
         truth, need = self.forests[self.forest_of[mode]].predict(evidence)
-        return Belief(
-            sigmoid(odds + self.trust[mode][view.classes] * truth),
-            np.maximum(odds, self.floor) + need,
-        )
+        own, trees, steadied, level = self.blend[mode].take(view.classes, axis=1)
+        corrected = own * odds + trees * truth + steadied * evidence.dot(self.steadiness) + level
+        return Belief(sigmoid(corrected), np.maximum(odds, self.floor) + need)
 
     def blame(self, mode: int, evidence: Floats) -> dict[str, Floats]:
         """The worth that a box would gain if one reason's features were those of a true box."""

@@ -15,7 +15,8 @@ from ctx_verifier.decision.method import Coupling, Energy
 class DuplicateCoupling(Coupling, kind="duplicate_coupling"):
     """A duplicate pair costs beta when both are kept, and when both are pruned.
 
-    The second half matters most: each box of a pair can look like the other's spare.
+    The second half matters most: each box of a pair can look like the other's spare. A pair
+    of boxes that both score under a half (or a margin of 0) is left alone, as neither may be real.
     """
 
     beta: float
@@ -23,6 +24,8 @@ class DuplicateCoupling(Coupling, kind="duplicate_coupling"):
     def energy(self, view: View, local: Floats) -> Energy:
         """beta * (1 - y_i - y_j + 2 y_i y_j) for each pair, less the constant."""
         box, other = view.duplicates
-        once = box < other
-        first, linear = box[once], -self.beta * np.bincount(box, minlength=len(view))
-        return Energy(linear, first, other[once], np.full(len(first), 2 * self.beta))
+        scores = view.scores[box]
+        likely = (scores > 0) & (scores > view.scores[other])
+        first, second = box[likely], other[likely]
+        ends = np.bincount(np.concatenate([first, second]), minlength=len(view))
+        return Energy(-self.beta * ends, first, second, np.full(len(first), 2 * self.beta))

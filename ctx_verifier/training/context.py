@@ -16,6 +16,7 @@ from ctx_verifier.decision.forest import Forest
 from ctx_verifier.decision.method import Method
 from ctx_verifier.decision.pruning import SURE, Problem
 from ctx_verifier.evaluation.matching import BOX_RULES
+from ctx_verifier.training.blend import choose_blend
 from ctx_verifier.training.boosting import Goal, fit_forest
 from ctx_verifier.training.calibration import fit_calibration
 from ctx_verifier.training.evidence_table import Table, tabulate
@@ -24,12 +25,12 @@ from ctx_verifier.training.folds import Folds
 from ctx_verifier.training.held_out import Fitted, Workers
 from ctx_verifier.training.pairs import Boxes
 from ctx_verifier.training.settings import Settings
-from ctx_verifier.training.trust import choose_trust
+from ctx_verifier.training.steadiness import steadiness_weights
 
 BETA = 0.25
 _NEEDS = {"history": NO_PAST, "placement": NO_CAMERA}
 # (trees, learning rate) for being true and for being needed. Fallback modes get half the trees.
-_TRUTH, _NEED = (200, 0.08), (70, 0.12)
+_TRUTH, _NEED = (140, 0.11), (60, 0.14)
 _MAX_BOXES = 60_000  # For one forest; more are near copies of these.
 _NO_FLOOR, _FLOOR = -100.0, -0.5  # See Correction.floor.
 
@@ -41,7 +42,7 @@ def cross_fit(
     settings: Settings,
     workers: Workers,
 ) -> Fitted:
-    """Fit a forest for each mode and split; choose trust from the splits' unseen boxes."""
+    """Fit a forest for each mode and split; choose the blend from the splits' unseen boxes."""
     without = _left_out(examples, folds, settings)
     coupling = None if "mrf" in without else DuplicateCoupling(BETA)
     rules = BOX_RULES[settings.protocol]
@@ -73,27 +74,46 @@ def cross_fit(
     corrections = np.zeros((len(modes), 2, len(sources)))
     for call, result in enumerate(results):
         corrections[call // len(splits)][:, splits[call % len(splits)][1]] = result
-    # A frame that lacks more than a mode does, such as a drive's first, is judged in its own mode.
-    rows = np.arange(len(sources))
-    judged = [corrections[forest_of[table.modes | mode], :, rows].T for mode in modes]
-    trust = np.array([choose_trust(local, each[0], boxes, sources, class_count) for each in judged])
-
     names, _, reasons = zip(*table.features, strict=True)
+    steadiness = steadiness_weights(names) * _usable(table.features, without, lacking)
+    terms, blend = np.zeros((len(modes), 3, len(sources))), []
+    for index, mode in enumerate(modes.tolist()):
+        steadied = table.values @ (steadiness * _usable(table.features, without, mode))
+        terms[index] = local, corrections[index, 0], steadied
+        blend.append(choose_blend(terms[index], boxes, _has(table, mode), sources, class_count))
     combiner = Correction(
         forests[len(splits) - 1 :: len(splits)],
         tuple(forest_of.tolist()),
-        trust[forest_of],
+        np.array(blend)[forest_of],
         floor,
+        steadiness,
         names,
         reasons,
         np.median(table.values[boxes.true], axis=0),
     )
+
+    # A frame that lacks more than a mode does, such as a drive's first, is judged in its own mode.
+    rows = np.arange(len(sources))
+    needs = [corrections[forest_of[table.modes | mode], 1, rows] for mode in modes]
+    weights = combiner.blend[table.modes, :, boxes.classes]
     return Fitted(
         Method(table.calibrations[-1], table.evidence, combiner, coupling),
-        sigmoid(local + combiner.trust[table.modes, boxes.classes] * judged[0][0]),
-        [_problem(table.pairwise, local, np.maximum(local, floor) + need) for _, need in judged],
+        sigmoid((weights[:, :3] * terms[forest_of[table.modes], :, rows]).sum(1) + weights[:, 3]),
+        [_problem(table.pairwise, local, np.maximum(local, floor) + need) for need in needs],
         combiner.forest_of,
     )
+
+
+def _usable(features: Sequence[Feature], without: Sequence[str], mode: int) -> Bools:
+    """The features that are not left out, and that a frame in this mode has."""
+    kinds = [feature.kind for feature in features]
+    return np.array([kind not in without and not mode & _NEEDS.get(kind, 0) for kind in kinds])
+
+
+def _has(table: Table, mode: int) -> Bools:
+    """The boxes whose frames have all that a mode reads."""
+    equipped: Bools = table.modes & ~mode == 0
+    return equipped
 
 
 def _left_out(examples: Sequence[Example], folds: Folds, settings: Settings) -> list[str]:
@@ -137,11 +157,10 @@ def _fit_and_judge(
     without: Sequence[str],
     seed: int,
 ) -> tuple[Forest, Floats]:
-    equipped = train & (table.modes & ~mode == 0)
+    equipped = train & _has(table, mode)
     rows = np.flatnonzero(equipped if equipped.any() else train)
     rows = np.random.default_rng(seed).permutation(rows)[:_MAX_BOXES]
-    kinds = [feature.kind for feature in table.features]
-    usable = np.array([kind not in without and not mode & _NEEDS.get(kind, 0) for kind in kinds])
+    usable = _usable(table.features, without, mode)
     for_need = usable & [not _counts_company(feature) for feature in table.features]
     true, truth_weight, needed, need_weight = table.targets[:, rows]
     fewer, faster = (2, 1.5) if fallback else (1, 1)

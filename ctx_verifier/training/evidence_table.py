@@ -17,7 +17,6 @@ from ctx_verifier.context.invariant_vote import InvariantVote
 from ctx_verifier.context.view import Evidence, View
 from ctx_verifier.decision.method import Coupling
 from ctx_verifier.decision.pruning import Problem, join, pose_problem
-from ctx_verifier.evaluation.matching import TRUE
 from ctx_verifier.training.calibration import TILT, fit_calibration
 from ctx_verifier.training.examples import Example
 from ctx_verifier.training.folds import Folds
@@ -26,10 +25,7 @@ from ctx_verifier.training.invariant_vote import fit_invariant_vote
 from ctx_verifier.training.pairs import Boxes
 from ctx_verifier.training.targets import targets
 
-VOTE_FEATURES = (
-    Feature("cautious relational score", "relational", MISFIT),
-    Feature("aggressive relational score", "relational", MISFIT),
-)
+VOTE = Feature("cautious relational score", "relational", MISFIT)
 _FIT_FRAMES = 4000  # Calibration and the vote gain nothing from more.
 
 
@@ -69,7 +65,8 @@ def tabulate(
         (overlap.Overlap(), overlap.FEATURES),
     ]
     if "placement" not in without:
-        kinds.append((placement.Placement(_horizon(examples)), placement.FEATURES))
+        horizon = placement.horizon_of([example.view for example in examples])
+        kinds.append((placement.Placement(horizon), placement.FEATURES))
     if "history" not in without:
         kinds.append((history.Past(), history.FEATURES))
     evidence = tuple(kind for kind, _ in kinds)
@@ -92,28 +89,18 @@ def tabulate(
     ]
     calibrations, votes, scores = zip(*workers.map("voting", _vote, fits), strict=True)
     sizes = [len(example.view) for example in examples]
-    voted = np.zeros((sum(sizes), len(VOTE_FEATURES)), dtype=np.float32)
+    voted = np.zeros((sum(sizes), 1), dtype=np.float32)
     for split, own in zip(folds.splits, scores, strict=False):
         voted[np.repeat(split.test, sizes)] = np.concatenate(own)
     return Table(
         (*evidence, votes[-1]),
-        (*(feature for _, features in kinds for feature in features), *VOTE_FEATURES),
+        (*(feature for _, features in kinds for feature in features), VOTE),
         np.concatenate([np.concatenate(measured), voted], axis=1),
         np.concatenate(modes),
         np.concatenate(taught, axis=1),
         calibrations,
         join(problems),
     )
-
-
-def _horizon(examples: Sequence[Example]) -> float:
-    """The median top of true boxes: that of objects about as tall as the camera is high."""
-    tops = [
-        example.view.boxes[example.outcomes == TRUE, 1] / example.view.camera.height
-        for example in examples
-        if example.view.camera
-    ]
-    return float(np.median(np.concatenate([[0.5], *tops])))
 
 
 def _measure(

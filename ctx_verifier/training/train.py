@@ -38,7 +38,7 @@ def train(
     """Fit a model to labelled recordings. It knows the classes that are detected and labelled."""
     settings = settings or Settings()
     frames = [frame for recording in recordings for frame in recording.frames]
-    classes, scale = _classes(recordings), _score_scale(frames, settings.score_scale)
+    classes, scale = _classes(recordings), score_scale_of(frames, settings.score_scale)
     rules = BOX_RULES[settings.protocol]
     examples = [
         example
@@ -73,7 +73,7 @@ def train(
         "validation": {"folds": folds.description, "figures": figures},
         "warnings": warnings,
     }
-    return Model(classes, scale, _camera(frames), fitted.method, budget, info)
+    return Model(classes, scale, common_camera(frames), fitted.method, budget, info)
 
 
 def _classes(recordings: Sequence[Recording]) -> tuple[str, ...]:
@@ -93,8 +93,9 @@ def _classes(recordings: Sequence[Recording]) -> tuple[str, ...]:
     return tuple(sorted(found & known - {DONT_CARE}))
 
 
-def _score_scale(frames: Sequence[Frame], stated: str | None) -> str:
-    scores = np.concatenate([frame.detections.scores for frame in frames])
+def score_scale_of(frames: Sequence[Frame], stated: str | None) -> str:
+    """The stated scale if the scores allow it, else the one that their range suggests."""
+    scores = np.concatenate([[], *(frame.detections.scores for frame in frames)])
     scores = scores[np.abs(scores) < MAX_COORDINATE]
     if like_probabilities(scores):
         return stated or "probability"
@@ -105,7 +106,10 @@ def _score_scale(frames: Sequence[Frame], stated: str | None) -> str:
     return stated or ("margin" if np.abs(scores).max() < _WIDEST_MARGIN else "logit")
 
 
-def _camera(frames: Sequence[Frame]) -> Camera | None:
+def common_camera(frames: Sequence[Frame]) -> Camera | None:
     """The one camera that saw every frame, if there is one."""
-    first, cameras = frames[0].camera, {frame.camera for frame in frames}
+    first, cameras = (
+        next((frame.camera for frame in frames), None),
+        {frame.camera for frame in frames},
+    )
     return first if first and all(each and first.resembles(each) for each in cameras) else None

@@ -65,5 +65,5 @@ def test_frames_of_one_box_teach_nothing():
         for e in street_examples([0], frames=5)
     ]
     vote = fit_invariant_vote(lone, 1)
-    assert vote.measure(lone[0].view, np.array([0.9])).tolist() == [[0.5, 0.5]]
+    assert vote.measure(lone[0].view, np.array([0.9])).tolist() == [[0.5]]
     assert np.unique(vote.tables).tolist() == [128]
