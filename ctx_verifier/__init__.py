@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from ctx_verifier.frames import Camera, Detections, Frame
     from ctx_verifier.model import Model
     from ctx_verifier.recordings import Labels, Recording
+    from ctx_verifier.training.adapt import adapt
     from ctx_verifier.training.settings import Settings
     from ctx_verifier.training.train import train
     from ctx_verifier.verdict import Verdict
@@ -25,6 +26,7 @@ __all__ = [
     "Settings",
     "Verdict",
     "Verifier",
+    "adapt",
     "train",
 ]
 
@@ -39,6 +41,7 @@ _HOMES = {
     "Settings": "training.settings",
     "Verdict": "verdict",
     "Verifier": "verifier",
+    "adapt": "training.adapt",
     "train": "training.train",
 }
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 
@@ -49,8 +48,7 @@ class Screen:
         self.classes = tuple(classes)
         self.score_scale = score_scale
         self._camera = camera
-        indices = {name: index for index, name in enumerate(classes)}
-        self._index = lru_cache(4096)(lambda name: indices.get(canonical_class(name), -1))
+        self._indices = {name: index for index, name in enumerate(classes)}
 
     def __call__(self, frame: Frame) -> tuple[View | None, Bools, list[str]]:
         """The view (None when it would be empty), the boxes in it, and why others are not."""
@@ -59,7 +57,7 @@ class Screen:
         if count > MAX_BOXES:
             return None, np.zeros(count, bool), [f"a frame has more than {MAX_BOXES} boxes"]
         boxes, scores, poses = detections.boxes, detections.scores, detections.poses
-        indices = list(map(self._index, detections.classes))
+        indices = [self._indices.get(name, -1) for name in map(canonical_class, detections.classes)]
         classes = np.array(indices, dtype=np.intp)
         judged = classes >= 0
         notices = []

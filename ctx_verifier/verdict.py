@@ -21,6 +21,7 @@ class Verdict:
     rejected: the boxes that the MRF rejects, also when pruning is switched off.
     keep: the boxes to publish: all but the rejected ones, or all when pruning is switched off.
     notices: why boxes passed unchanged, one sentence for each cause.
+    explain: works out `reasons`, which costs about as much as verifying.
     """
 
     input: Detections
@@ -29,7 +30,7 @@ class Verdict:
     rejected: Bools
     keep: Bools
     notices: tuple[str, ...] = ()
-    _explain: Callable[[], list[str]] = field(default=list, repr=False)
+    explain: Callable[[], list[str]] = field(default=list, repr=False)
 
     @classmethod
     def unchanged(cls, detections: Detections, notices: Sequence[str]) -> Verdict:
@@ -46,4 +47,4 @@ class Verdict:
     @cached_property
     def reasons(self) -> dict[int, str]:
         """The main reason for each rejected box, by its index. Worked out when first asked for."""
-        return dict(zip(np.flatnonzero(self.rejected).tolist(), self._explain(), strict=False))
+        return dict(zip(np.flatnonzero(self.rejected).tolist(), self.explain(), strict=False))

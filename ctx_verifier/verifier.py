@@ -89,15 +89,8 @@ class Verifier:
             scores[judged] = belief.scores
         rejected[judged] = pruned
         keep = ~rejected if self.prune else np.ones_like(rejected)
-        reasons = partial(
-            explain,
-            method.combiner,
-            view.mode,
-            evidence,
-            local,
-            belief,
-            cuts,
-            pruned,
-            view.duplicates,
-        )
-        return Verdict(frame.detections, scores, judged, rejected, keep, tuple(notices), reasons)
+        verdict = Verdict(frame.detections, scores, judged, rejected, keep, tuple(notices))
+        if np.count_nonzero(pruned):
+            case = (view.mode, evidence, local, belief, cuts, pruned, view.duplicates)
+            verdict.explain = partial(explain, method.combiner, *case)
+        return verdict

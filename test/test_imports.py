@@ -9,7 +9,8 @@ import pytest
 
 PACKAGE = Path(__file__).resolve().parents[1] / "ctx_verifier"
 LAYERS = [
-    {"arrays", "atomic", "errors", "frames", "geometry", "parts", "recordings", "verdict"},
+    {"arrays", "atomic", "errors", "frames", "geometry", "parts", "recordings", "verdict"}
+    | {"workers"},
     {"context", "decision"},
     {"model", "scale_guard", "screening", "verifier"},
     {"evaluation", "formats", "retrieval", "training"},

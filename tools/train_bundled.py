@@ -10,7 +10,8 @@ from pathlib import Path
 
 from ctx_verifier import Camera, Model, Recording, Settings, train
 from ctx_verifier.context.calibration import sigmoid
-from ctx_verifier.formats.sources import ReadOptions, read_recordings
+from ctx_verifier.formats.read_options import ReadOptions
+from ctx_verifier.formats.sources import read_recordings
 
 TRACKING_DETECTORS = ("yolox", "yolov3", "rrc", "pointrcnn")
 DEMO_SEQUENCE = "0000"

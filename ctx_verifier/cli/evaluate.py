@@ -56,7 +56,9 @@ def _study(args: argparse.Namespace) -> Study:
     verdicts = None
     if verifier:
         recordings = options.add_scenes(args, recordings, verifier.model)
-        verdicts = verify_recordings(verifier, recordings, progress=options.show_progress())
+        verdicts = verify_recordings(
+            verifier, recordings, jobs=args.jobs or -1, progress=options.show_progress()
+        )
         options.warn_of(count_notices(verdicts))
     protocol = args.protocol or default_protocol(args.detections)
     # COCO's mean runs over all of a data set's classes; KITTI labels more than detectors report.

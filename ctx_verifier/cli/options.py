@@ -56,6 +56,14 @@ def positive(text: str) -> float:
     return value
 
 
+def job_count(text: str) -> int:
+    """An argument that is a number of processes, or -1 for one a core."""
+    jobs = int(text)
+    if jobs < 1 and jobs != -1:
+        raise argparse.ArgumentTypeError(f"expected a number from 1, or -1, not {text!r}")
+    return jobs
+
+
 def sequence_list(text: str) -> tuple[str, ...]:
     """An argument such as 0,3,4."""
     names = tuple(filter(None, map(str.strip, text.split(","))))
@@ -77,6 +85,7 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     add("--fps", type=positive, default=10.0, help="frames a second in KITTI files (default: 10)")
     add("--image-info", type=Path, metavar="JSON", help="the instances file of COCO results")
     add("--drives", type=Path, metavar="CSV", help="the drive of each KITTI object image")
+    add("--jobs", type=job_count, metavar="N", help="processes to use (default: one a core)")
     add_bag_options(parser)
 
 
@@ -139,21 +148,31 @@ def add_method_options(parser: argparse.ArgumentParser) -> None:
         metavar="SHARE",
         help="the share of each class's objects that pruning may lose, such as 0.01",
     )
+    add_score_scale_option(parser)
+    parser.add_argument("--no-history", action="store_true", help="judge each frame on its own")
+
+
+def add_score_scale_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--score-scale",
         choices=("probability", "logit", "margin"),
         help="what the detector's scores are",
     )
-    parser.add_argument("--no-history", action="store_true", help="judge each frame on its own")
+
+
+def load_model(args: argparse.Namespace) -> Model:
+    """The model that the user names. `bundled`, or none, is the one in the package."""
+    from ctx_verifier.model import Model
+
+    return Model.bundled() if args.model in (None, "bundled") else Model.load(args.model)
 
 
 def make_verifier(args: argparse.Namespace, *, prune: bool = True) -> Verifier:
-    """The verifier that the user asks for. The model `bundled` is the one in the package."""
-    from ctx_verifier.model import Model
+    """The verifier that the user asks for."""
     from ctx_verifier.verifier import Verifier
 
     return Verifier(
-        Model.bundled() if args.model in (None, "bundled") else Model.load(args.model),
+        load_model(args),
         prune=prune,
         history=not args.no_history,
         max_recall_loss=args.max_recall_loss,

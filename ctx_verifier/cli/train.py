@@ -25,7 +25,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--method", choices=("context", "cautious", "mrf"), help="default: context")
     add("--protocol", choices=options.PROTOCOLS, help="default: driving, or voc for COCO files")
     add("--config", type=Path, metavar="YAML", help="settings; the options here override them")
-    add("--jobs", type=int, metavar="N", help="processes to use (default: one for each core)")
     options.add_method_options(parser)
     options.add_input_options(parser)
     options.add_image_options(parser)

@@ -44,7 +44,9 @@ def _files(args: argparse.Namespace, verifier: Verifier) -> tuple[int, int, int,
 
     files = open_files(args.detections, None, options.read_options(args))
     recordings = options.add_scenes(args, files.recordings, verifier.model)
-    verdicts = verify_recordings(verifier, recordings, progress=options.show_progress())
+    verdicts = verify_recordings(
+        verifier, recordings, jobs=args.jobs or -1, progress=options.show_progress()
+    )
     texts, output = files.rewritten(verdicts), Path(args.output)
     if args.detections.is_dir() or output.is_dir() or args.output.endswith("/"):
         write_folder(output, texts)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ctx_verifier.arrays import Floats
+from ctx_verifier.arrays import Floats, Ints
 from ctx_verifier.context.calibration import logit, sigmoid
 from ctx_verifier.context.features import LOW_SCORE
 from ctx_verifier.context.view import View
@@ -14,25 +14,31 @@ from ctx_verifier.decision.forest import Forest
 from ctx_verifier.decision.method import Belief, Combiner
 
 
+def blended(blend: Floats, terms: Floats, classes: Ints) -> Floats:
+    """(n,) probabilities from a blend (1 + k, classes) of the terms (k, n)."""
+    weights = blend.take(classes, axis=1)
+    return sigmoid(weights[0] + np.add.reduce(weights[1:] * terms))
+
+
 @dataclass(frozen=True, eq=False)
 class Correction(Combiner, kind="correction"):
-    """Two outputs of one forest, f0 and f1, correct the calibrated log odds.
+    """The outputs of one forest correct the calibrated log odds.
 
-        score = sigmoid(blend . (odds, f0, steadiness . evidence, 1))
-        worth = max(odds, floor) + f1
+        worth = max(odds, floor) + f0
+        score = sigmoid(blend . (1, odds, steadiness . evidence, f1, ...))
 
-    f0 learns whether a box is true. f1 learns whether an object needs it, which also holds for
-    loose boxes and for boxes on small or hidden objects.
+    f0 learns whether an object needs the box, which also holds for loose boxes and for boxes on
+    small or hidden objects. f1 learns whether it is true, and `adapt` adds an f2.
 
     forest_of: for each mode, the forest that reads only what such a frame has.
-    blend: (modes, 4, classes). With (1, 0, 0, 0) the detector's ranking stays as it is.
+    blends: for each mode, (terms, classes). (0, 1, 0, 0) keeps the detector's ranking.
     floor: keeps a low score from condemning a box by itself, when the detector is unknown.
     steadiness, names, reasons, typical: for each feature; `typical` is its median over true boxes.
     """
 
     forests: tuple[Forest, ...]
     forest_of: tuple[int, ...]
-    blend: Floats
+    blends: tuple[Floats, ...]
     floor: float
     steadiness: Floats
     names: tuple[str, ...]
@@ -42,15 +48,15 @@ class Correction(Combiner, kind="correction"):
     def combine(self, view: View, local: Floats, evidence: Floats) -> Belief:
         """Correct each box's calibrated log odds."""
         mode, odds = view.mode, logit(local)
-        truth, need = self.forests[self.forest_of[mode]].predict(evidence)
-        own, trees, steadied, level = self.blend[mode].take(view.classes, axis=1)
-        corrected = own * odds + trees * truth + steadied * evidence.dot(self.steadiness) + level
-        return Belief(sigmoid(corrected), np.maximum(odds, self.floor) + need)
+        outputs = self.forests[self.forest_of[mode]].predict(evidence)
+        terms = np.array([odds, evidence.dot(self.steadiness), *outputs[1:]])
+        scores = blended(self.blends[mode], terms, view.classes)
+        return Belief(scores, np.maximum(odds, self.floor) + outputs[0])
 
     def blame(self, mode: int, evidence: Floats) -> dict[str, Floats]:
         """The worth that a box would gain if one reason's features were those of a true box."""
         reasons = sorted(set(self.reasons) - {LOW_SCORE})
         swapped = np.array(["", *reasons])[:, None, None] == np.array(self.reasons)
         variants = np.where(swapped, self.typical, evidence).reshape(-1, len(self.reasons))
-        worth = self.forests[self.forest_of[mode]].predict(variants)[1].reshape(len(swapped), -1)
+        worth = self.forests[self.forest_of[mode]].predict(variants)[0].reshape(len(swapped), -1)
         return dict(zip(reasons, worth[1:] - worth[0], strict=True))

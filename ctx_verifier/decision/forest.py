@@ -41,3 +41,12 @@ class Forest(Part, kind="forest"):
         leaf = np.add.reduce(answers * bits, dtype=np.uint8)
         sums: Floats = members @ self.leaves.take(starts + leaf)
         return sums
+
+    def beside(self, other: Forest) -> Forest:
+        """One forest with this one's outputs and then the other's."""
+        return Forest(
+            np.concatenate([self.columns, other.columns], axis=1),
+            np.concatenate([self.thresholds, other.thresholds], axis=1),
+            np.concatenate([self.leaves, other.leaves]),
+            np.concatenate([self.outputs, other.outputs + self.outputs.max() + 1]),
+        )

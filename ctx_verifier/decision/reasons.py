@@ -30,7 +30,7 @@ def explain(
     copy, original = duplicates
     copies = set(copy[~pruned[original]].tolist())
     rows = np.flatnonzero(pruned)
-    blame = combiner.blame(mode, evidence[rows]) if len(rows) else {}
+    blame = combiner.blame(mode, evidence[rows])
     reasons = []
     for place, row in enumerate(rows.tolist()):
         if row in copies:

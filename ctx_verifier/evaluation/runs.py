@@ -5,27 +5,34 @@ from collections.abc import Iterable, Sequence
 
 from tqdm import tqdm
 
+from ctx_verifier.frames import Frame
 from ctx_verifier.recordings import Recording
 from ctx_verifier.verdict import Verdict
 from ctx_verifier.verifier import Verifier
+from ctx_verifier.workers import Workers
+
+_WORTH_PROCESSES = 2000  # Frames besides the longest recording's. Fewer do not repay the start-up.
 
 
 def verify_recordings(
-    verifier: Verifier, recordings: Sequence[Recording], *, progress: bool = False
+    verifier: Verifier, recordings: Sequence[Recording], *, jobs: int = -1, progress: bool = False
 ) -> list[list[Verdict]]:
     """The verdict on each frame. Every recording starts with no history."""
-    verdicts: list[list[Verdict]] = []
-    total = sum(len(recording.frames) for recording in recordings)
-    with tqdm(
-        desc="verifying", total=total, unit="frame", leave=False, disable=not progress
-    ) as bar:
-        for recording in recordings:
-            verifier.reset()
-            verdicts.append([])
-            for frame in recording.frames:
-                verdicts[-1].append(verifier.verify(frame))
-                bar.update()
-    return verdicts
+    sizes = [len(recording.frames) for recording in recordings]
+    if jobs == 1 or sum(sizes) - max(sizes, default=0) < _WORTH_PROCESSES:
+        return [
+            _verify(verifier, tqdm(each.frames, each.name, leave=False, disable=not progress))
+            for each in recordings
+        ]
+    longest_first = sorted(range(len(sizes)), key=lambda index: -sizes[index])
+    calls = [(verifier, recordings[index].frames) for index in longest_first]
+    runs = Workers(jobs, progress).map("verifying", _verify, calls)
+    return [run for _, run in sorted(zip(longest_first, runs, strict=True))]
+
+
+def _verify(verifier: Verifier, frames: Iterable[Frame]) -> list[Verdict]:
+    verifier.reset()
+    return [verifier.verify(frame) for frame in frames]
 
 
 def count_notices(verdicts: Iterable[Iterable[Verdict]]) -> Counter[str]:

@@ -11,39 +11,44 @@ from dataclasses import replace
 
 import numpy as np
 
-from ctx_verifier.arrays import Floats, Ints
+from ctx_verifier.arrays import Floats
 from ctx_verifier.context import placement
 from ctx_verifier.context.calibration import logit, sigmoid
 from ctx_verifier.context.history import History
-from ctx_verifier.context.view import MODES, NO_CAMERA, NO_PAST, View
+from ctx_verifier.context.view import MODES, NO_CAMERA, View
 from ctx_verifier.decision.correction import Correction
-from ctx_verifier.decision.forest import Forest
 from ctx_verifier.decision.method import Method
 from ctx_verifier.errors import InputError
 from ctx_verifier.model import Model
 from ctx_verifier.recordings import Recording
 from ctx_verifier.screening import Screen
 from ctx_verifier.training.boosting import Goal, fit_forest
-from ctx_verifier.training.held_out import Workers
 from ctx_verifier.training.train import common_camera, score_scale_of
+from ctx_verifier.workers import Workers
 
 MIN_FRAMES = 300
 _TREES, _RATE = 100, 0.12
 _MAX_BOXES = 60_000
-_EMPHASIS = 0.5  # Hindsight is surer than history, so its say is raised by this share.
+_TRUST = 1.0
+_EMPHASIS = 1.0  # Hindsight is surer than history, so its say is raised by this share.
 
 
 def adapt(
     recordings: Sequence[Recording],
     *,
+    base: Model | None = None,
     score_scale: str | None = None,
     jobs: int = -1,
     progress: bool = False,
 ) -> Model:
-    """A model that ranks these recordings' detector better. It prunes as the bundled one does."""
-    base = Model.bundled()
-    combiner = base.method.combiner
-    assert isinstance(combiner, Correction)
+    """A model that ranks these recordings' detector better. It prunes as `base` does.
+
+    base: a model for any camera and detector; the bundled one when None.
+    """
+    base = base or Model.bundled()
+    combiner, kinds = base.method.combiner, [kind.kind for kind in base.method.evidence]
+    if not isinstance(combiner, Correction) or "placement" in kinds or "past" not in kinds:
+        raise InputError("only a `context` model with history and no placement can be adapted")
     frames = [frame for recording in recordings for frame in recording.frames]
     scale, camera = score_scale_of(frames, score_scale), common_camera(frames)
     screen = Screen(base.classes, scale)
@@ -60,33 +65,35 @@ def adapt(
     place = placement.Placement(placement.horizon_of(views))
     workers = Workers(jobs, progress)
     calls = [(drive, base.method, place) for drive in drives if drive]
-    values, odds, teacher, modes = map(
-        np.concatenate, zip(*workers.map("looking back", _look_back, calls), strict=True)
-    )
-    classes = np.concatenate([view.classes for view in views])
-
-    names, _, reasons = zip(*placement.FEATURES, strict=True)
-    extended = replace(
-        combiner,
-        steadiness=np.pad(combiner.steadiness, (0, len(names))),
-        names=combiner.names + names,
-        reasons=combiner.reasons + reasons,
-        typical=np.median(values[teacher >= np.median(teacher)], axis=0),
-    )
-    # Frames with no past keep the bundled trees: hindsight has little to teach of them.
-    adapted = [0, NO_CAMERA] if camera else [NO_CAMERA]
-    rows = np.flatnonzero(modes & NO_PAST == 0)
-    if len(rows) < len(modes) / 2:
+    lessons = workers.map("looking back", _look_back, calls)
+    values, start, teacher = map(np.concatenate, zip(*lessons, strict=True))
+    if len(start) < MIN_FRAMES:
         raise InputError("adapting needs stamps that advance, less than a second apart")
-    rows = np.random.default_rng(0).permutation(rows)[:_MAX_BOXES]
-    lesson = (values[rows], odds[rows], classes[rows], teacher[rows])
-    fitted = workers.map("fitting", _distil, [(extended, mode, *lesson) for mode in adapted])
-    forest_of, blend = list(combiner.forest_of), combiner.blend.copy()
-    for mode in range(0, MODES, NO_CAMERA):
-        forest_of[mode] = len(combiner.forests) + (adapted.index(mode) if camera else 0)
-        blend[mode, 1] = 1
-    extended = replace(
-        extended, forests=(*combiner.forests, *fitted), forest_of=tuple(forest_of), blend=blend
+    rows = np.random.default_rng(0).permutation(len(start))[:_MAX_BOXES]
+
+    # Frames with no past keep the bundled trees: hindsight has little to teach of them.
+    widths = {0: values.shape[1] if camera else len(combiner.names), NO_CAMERA: len(combiner.names)}
+    goals = [
+        Goal(sigmoid(teacher[rows]), np.ones(len(rows)), np.arange(width), _TREES, _RATE)
+        for width in widths.values()
+    ]
+    fitted = workers.map(
+        "fitting", fit_forest, [(values[rows], start[rows], [g], 0) for g in goals]
+    )
+    forests, blends = [combiner.forests[i] for i in combiner.forest_of], list(combiner.blends)
+    for mode, forest in zip(widths, fitted, strict=True):
+        forests[mode] = forests[mode].beside(forest)
+        blends[mode] = np.pad(blends[mode], ((0, 1), (0, 0)), constant_values=_TRUST)
+    names, _, reasons = zip(*placement.FEATURES, strict=True)
+    extended = Correction(
+        tuple(forests),
+        tuple(range(MODES)),
+        tuple(blends),
+        combiner.floor,
+        np.pad(combiner.steadiness, (0, len(names))),
+        combiner.names + names,
+        combiner.reasons + reasons,
+        np.pad(combiner.typical, (0, len(names))),
     )
     method = replace(base.method, evidence=(*base.method.evidence, place), combiner=extended)
     info = base.info | {
@@ -99,36 +106,22 @@ def adapt(
 
 def _look_back(
     drive: Sequence[View], method: Method, place: placement.Placement
-) -> tuple[Floats, Floats, Floats, Ints]:
-    """The boxes' evidence, calibrated log odds, log odds in hindsight, and modes."""
+) -> tuple[Floats, Floats, Floats]:
+    """For the boxes that have a past: their evidence, and their log odds live and in hindsight."""
     past, future, columns = History(), History(), []
     backwards = [future.update(replace(v, stamp=-(v.stamp or 0))) for v in reversed(drive)]
     for view, later in zip(drive, reversed(backwards), strict=True):
         local, judged = method.local(view), []
-        for view.past in (None, later, past.update(view)):
+        for known in (None, later, past.update(view)):
+            view.past = known
             evidence = method.measure(view, local)
             judged.append(logit(method.combiner.combine(view, local, evidence).scores))
-        still, both_ways = judged[0], (judged[1] + judged[2]) / 2
+        still, ahead, live = judged
+        both_ways = (ahead + live) / 2
         values = np.concatenate([evidence, place.measure(view, local)], axis=1)
-        teacher = both_ways + _EMPHASIS * (both_ways - still)
-        columns.append((values, logit(local), teacher, np.full(len(view), view.mode)))
-    values, odds, teacher, modes = map(np.concatenate, zip(*columns, strict=True))
-    return values, odds, teacher, modes
-
-
-def _distil(
-    combiner: Correction, mode: int, values: Floats, odds: Floats, classes: Ints, teacher: Floats
-) -> Forest:
-    """New trees for being true, beside the bundled ones for being needed."""
-    own, _, steadied, level = combiner.blend[mode][:, classes]
-    start = own * odds + steadied * (values @ combiner.steadiness) + level
-    usable = np.arange(values.shape[1] - (len(placement.FEATURES) if mode & NO_CAMERA else 0))
-    goal = Goal(sigmoid(teacher), np.ones(len(odds)), usable, _TREES, _RATE)
-    new, old = fit_forest(values, start, [goal], 0), combiner.forests[combiner.forest_of[mode]]
-    need = old.outputs == 1
-    return Forest(
-        np.concatenate([new.columns, old.columns[:, need]], axis=1),
-        np.concatenate([new.thresholds, old.thresholds[:, need]], axis=1),
-        np.concatenate([new.leaves, old.leaves[need]]),
-        np.concatenate([new.outputs, old.outputs[need]]),
-    )
+        rows = slice(0 if view.past is None else None)
+        columns.append(
+            (values[rows], live[rows], (both_ways + _EMPHASIS * (both_ways - still))[rows])
+        )
+    values, start, teacher = map(np.concatenate, zip(*columns, strict=True))
+    return values, start, teacher

@@ -11,10 +11,10 @@ from ctx_verifier.arrays import Bools, Floats, Ints
 from ctx_verifier.evaluation.metrics import average_precision
 from ctx_verifier.training.pairs import Boxes
 
-# Weights on the calibrated log odds, the trees and the steadied score. The first ranks as raw.
+# Weights on the calibrated log odds, the steadied score and the trees. The first ranks as raw.
 _CHOICES = np.array(
     [
-        (1, trees * (1 + steadied / 8), steadied)
+        (1, steadied, trees * (1 + steadied / 8))
         for trees, steadied in product((0, 0.25, 0.5, 0.75, 1), (0, 0.5, 1, 2, 4, 8))
     ]
 )
@@ -26,7 +26,7 @@ _ENOUGH = 50  # True and false boxes that earn a class a calibration of its own.
 def choose_blend(
     terms: Floats, boxes: Boxes, rows: Bools, sources: Ints, class_count: int
 ) -> Floats:
-    """(4, classes) weights on the out-of-fold terms (3, n) and a constant, from the given rows.
+    """(4, classes) a constant and weights on the out-of-fold terms (3, n), from the given rows.
 
     Each class takes the choice with the best AP that harms no source. A logistic fit then makes
     the result a calibrated probability again.
@@ -52,7 +52,7 @@ def choose_blend(
         if np.bincount(boxes.true[own], minlength=2).min() < _ENOUGH:
             own = rows
         slope, level = _recalibrate(weights @ terms[:, own], boxes.true[own], weights)
-        blend[:, label] = [*(slope * weights), level]
+        blend[:, label] = [level, *(slope * weights)]
     return blend
 
 

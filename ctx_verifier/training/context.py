@@ -10,7 +10,7 @@ from ctx_verifier.arrays import Bools, Floats, Ints
 from ctx_verifier.context.calibration import sigmoid
 from ctx_verifier.context.features import MISFIT, Feature
 from ctx_verifier.context.view import MODES, NO_CAMERA, NO_PAST
-from ctx_verifier.decision.correction import Correction
+from ctx_verifier.decision.correction import Correction, blended
 from ctx_verifier.decision.duplicate_coupling import DuplicateCoupling
 from ctx_verifier.decision.forest import Forest
 from ctx_verifier.decision.method import Method
@@ -22,10 +22,11 @@ from ctx_verifier.training.calibration import fit_calibration
 from ctx_verifier.training.evidence_table import Table, tabulate
 from ctx_verifier.training.examples import Example
 from ctx_verifier.training.folds import Folds
-from ctx_verifier.training.held_out import Fitted, Workers
+from ctx_verifier.training.held_out import Fitted
 from ctx_verifier.training.pairs import Boxes
 from ctx_verifier.training.settings import Settings
 from ctx_verifier.training.steadiness import steadiness_weights
+from ctx_verifier.workers import Workers
 
 BETA = 0.25
 _NEEDS = {"history": NO_PAST, "placement": NO_CAMERA}
@@ -76,15 +77,17 @@ def cross_fit(
         corrections[call // len(splits)][:, splits[call % len(splits)][1]] = result
     names, _, reasons = zip(*table.features, strict=True)
     steadiness = steadiness_weights(names) * _usable(table.features, without, lacking)
-    terms, blend = np.zeros((len(modes), 3, len(sources))), []
+    blends, scores = [], np.zeros(len(sources))
     for index, mode in enumerate(modes.tolist()):
         steadied = table.values @ (steadiness * _usable(table.features, without, mode))
-        terms[index] = local, corrections[index, 0], steadied
-        blend.append(choose_blend(terms[index], boxes, _has(table, mode), sources, class_count))
+        terms = np.array([local, steadied, corrections[index, 1]])
+        blends.append(choose_blend(terms, boxes, _has(table, mode), sources, class_count))
+        own = forest_of[table.modes] == index
+        scores[own] = blended(blends[index], terms[:, own], boxes.classes[own])
     combiner = Correction(
         forests[len(splits) - 1 :: len(splits)],
         tuple(forest_of.tolist()),
-        np.array(blend)[forest_of],
+        tuple(blends[index] for index in forest_of),
         floor,
         steadiness,
         names,
@@ -94,11 +97,10 @@ def cross_fit(
 
     # A frame that lacks more than a mode does, such as a drive's first, is judged in its own mode.
     rows = np.arange(len(sources))
-    needs = [corrections[forest_of[table.modes | mode], 1, rows] for mode in modes]
-    weights = combiner.blend[table.modes, :, boxes.classes]
+    needs = [corrections[forest_of[table.modes | mode], 0, rows] for mode in modes]
     return Fitted(
         Method(table.calibrations[-1], table.evidence, combiner, coupling),
-        sigmoid((weights[:, :3] * terms[forest_of[table.modes], :, rows]).sum(1) + weights[:, 3]),
+        scores,
         [_problem(table.pairwise, local, np.maximum(local, floor) + need) for need in needs],
         combiner.forest_of,
     )
@@ -167,8 +169,8 @@ def _fit_and_judge(
     goals = [
         Goal(labels, weights, np.flatnonzero(columns), trees // fewer, rate * faster)
         for labels, weights, columns, (trees, rate) in (
-            (true, truth_weight, usable, _TRUTH),
             (needed, need_weight, for_need, _NEED),
+            (true, truth_weight, usable, _TRUTH),
         )
     ]
     forest = fit_forest(table.values[rows], odds[rows], goals, seed)

@@ -20,10 +20,10 @@ from ctx_verifier.decision.pruning import Problem, join, pose_problem
 from ctx_verifier.training.calibration import TILT, fit_calibration
 from ctx_verifier.training.examples import Example
 from ctx_verifier.training.folds import Folds
-from ctx_verifier.training.held_out import Workers
 from ctx_verifier.training.invariant_vote import fit_invariant_vote
 from ctx_verifier.training.pairs import Boxes
 from ctx_verifier.training.targets import targets
+from ctx_verifier.workers import Workers
 
 VOTE = Feature("cautious relational score", "relational", MISFIT)
 _FIT_FRAMES = 4000  # Calibration and the vote gain nothing from more.

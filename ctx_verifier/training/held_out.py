@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from joblib import Parallel, delayed
-from threadpoolctl import threadpool_limits
-from tqdm import tqdm
 
 from ctx_verifier.arrays import Floats
 from ctx_verifier.context.view import MODES
@@ -19,6 +16,7 @@ from ctx_verifier.training.examples import Example
 from ctx_verifier.training.folds import Folds
 from ctx_verifier.training.pairs import refusing_what_cannot_be_judged
 from ctx_verifier.training.settings import Settings
+from ctx_verifier.workers import Workers
 
 Fit = Callable[[Sequence[Example], int, Settings], Method]
 
@@ -34,27 +32,6 @@ class Fitted(NamedTuple):
     scores: Floats
     problems: Sequence[Problem]
     problem_of: Sequence[int]
-
-
-class Workers(NamedTuple):
-    """Runs independent steps of training in parallel, behind a progress bar."""
-
-    jobs: int
-    progress: bool
-
-    def map(
-        self, title: str, step: Callable[..., Any], calls: Iterable[tuple[Any, ...]]
-    ) -> list[Any]:
-        """The result of `step(*call)` for each call, in order."""
-        bar = tqdm(list(calls), title, leave=False, disable=not self.progress)
-        parallel = Parallel(self.jobs, pre_dispatch="n_jobs", batch_size=1)
-        return list(parallel(delayed(_on_one_core)(step, *call) for call in bar))
-
-
-def _on_one_core(step: Callable[..., Any], *arguments: Any) -> Any:
-    # Sums then add up in the same order, however many jobs there are.
-    with threadpool_limits(1):
-        return step(*arguments)
 
 
 def cross_fit(

@@ -19,10 +19,11 @@ from ctx_verifier.training import cautious, context, mrf
 from ctx_verifier.training.budget import Coverage, fit_budget
 from ctx_verifier.training.examples import examples_of
 from ctx_verifier.training.folds import FOLDS, GAP_SECONDS, make_folds
-from ctx_verifier.training.held_out import Fitted, Workers, cross_fit
+from ctx_verifier.training.held_out import Fitted, cross_fit
 from ctx_verifier.training.pairs import Boxes
 from ctx_verifier.training.settings import Settings
 from ctx_verifier.training.validation import ranking_warnings, validation_figures
+from ctx_verifier.workers import Workers
 
 _CROSS_FITS: dict[str, Callable[..., Fitted]] = {
     "context": context.cross_fit,
