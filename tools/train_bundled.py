@@ -70,9 +70,9 @@ def training_drives(data: Path) -> list[Recording]:
     return [drive for drive in drives if drive.name != DEMO_SEQUENCE]
 
 
-def train_bundled(drives: Sequence[Recording], *, progress: bool = False) -> Model:
+def train_bundled(drives: Sequence[Recording], *, jobs: int = -1, progress: bool = False) -> Model:
     """The recipe, which the accuracy benchmark repeats with sources and drives left out."""
-    model = train(drives, Settings(), progress=progress)
+    model = train(drives, Settings(jobs=jobs), progress=progress)
     licence = "CC BY-NC-SA 3.0 (non-commercial), as it is trained on KITTI and MOT17"
     return replace(model, info=model.info | {"licence": licence})
 

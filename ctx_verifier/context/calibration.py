@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ctx_verifier.arrays import Floats, Ints
 from ctx_verifier.parts import Part
+
+_REACH = 2e6  # Twice the largest score that is judged.
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,14 +26,20 @@ class Calibration(Part, kind="calibration"):
     log_odds: Floats
     slope: float = 0.0
 
+    @cached_property
+    def _curve(self) -> tuple[Floats, Floats, Floats]:
+        """All the classes' curves end to end, so that one interpolation serves a frame."""
+        starts = np.arange(len(self.log_odds)) * 4 * _REACH
+        knots = np.linspace(self.low, self.high, self.log_odds.shape[1])
+        knots = np.concatenate([[self.low - _REACH], knots, [self.high + _REACH]])
+        odds = np.pad(self.log_odds, ((0, 0), (1, 1)), mode="edge")
+        odds[:, [0, -1]] += self.slope * np.array([-_REACH, _REACH])
+        return starts, (starts[:, None] + knots).ravel(), odds.ravel()
+
     def logits(self, scores: Floats, classes: Ints) -> Floats:
         """(n,) log odds of being true, for scores on the unbounded scale."""
-        knots = self.log_odds.shape[1]
-        inside = np.minimum(np.maximum(scores, self.low), self.high)
-        position = (inside - self.low) * ((knots - 1) / (self.high - self.low)) + classes * knots
-        curve = self.log_odds.ravel()
-        odds: Floats = np.interp(position, np.arange(curve.size), curve)
-        odds += self.slope * (scores - inside)
+        starts, knots, curve = self._curve
+        odds: Floats = np.interp(scores + starts[classes], knots, curve)
         return odds
 
 

@@ -7,6 +7,7 @@ Those fade with the time between stamps, not with the count of frames.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -39,7 +40,7 @@ FEATURES = (
 TIME_JUMP = 1.0  # Seconds, either way, after which earlier frames say nothing.
 MEMORY = 0.65  # Seconds for which a box that is not continued is remembered, at most.
 MAX_TRACKS = 1500
-_SPANS = np.array([[0.25], [1.5]], dtype=np.float32)  # Seconds, of the short and long averages.
+_FADING = -1 / np.array([[0.25], [1.5]], dtype=np.float32)  # Seconds of the short and long spans.
 _LONGEST_STEP = 0.2  # A longer wait means skipped frames, and is not time in view.
 _MIN_IOU = 0.2
 # Boxes are widened by a quarter of their height on each side, so that thin ones still match.
@@ -78,9 +79,15 @@ class History:
         return features
 
 
+@lru_cache(maxsize=256)
+def _weights_of_a_frame(step: float) -> Floats:
+    weights: Floats = -np.expm1(min(step, _LONGEST_STEP) * _FADING)
+    return weights
+
+
 def _first_tracks(view: View, boxes: Floats) -> Floats:
     """What came before is unknown, so these boxes get the benefit of a steady past."""
-    shapes, ones = view.shapes, np.ones(len(view))
+    shapes, ones = view.shapes, view.shapes.ones
     sums = np.repeat([ones, shapes.strength, 0.8 * ones, shapes.aspect], 2, axis=0)
     rest = [view.classes, 0 * ones, ones, shapes.strength]
     return np.concatenate([boxes, 0 * boxes, sums, rest]).astype(np.float32)
@@ -89,8 +96,8 @@ def _first_tracks(view: View, boxes: Floats) -> Floats:
 def _advance(tracks: Floats, step: float, view: View, boxes: Floats) -> tuple[Floats, Floats]:
     """The features of a frame's boxes, and the tracks that follow from them."""
     shapes, rows, classes = view.shapes, np.arange(len(view)), view.classes.astype(np.float32)
-    tracks[_UNSEEN_FOR] += step
     unseen_for = tracks[_UNSEEN_FOR]
+    unseen_for += step
     overlap = ious(boxes.T, (tracks[_BOX] + tracks[_VELOCITY] * unseen_for).T)
     overlap *= classes[:, None] == tracks[_CLASS]
     claim = overlap * np.exp(-unseen_for)
@@ -104,24 +111,28 @@ def _advance(tracks: Floats, step: float, view: View, boxes: Floats) -> tuple[Fl
     gap, strength = past[_UNSEEN_FOR], shapes.strength
     moved = (boxes - past[_BOX]) / gap
     velocity = (moved + (past[_VELOCITY] - moved) * ((past[_AGE] > 0) * np.float32(0.4))) * heir
-    now = np.array([np.ones_like(iou), strength, iou, shapes.aspect])[:, None]
-    sums = past[_SUMS].reshape(4, 2, -1) * (np.exp(gap / -_SPANS) * share)
-    sums -= now * np.expm1(-min(step, _LONGEST_STEP) / _SPANS)
+    now = np.array([shapes.ones, strength, iou, shapes.aspect])[:, None]
+    sums = past[_SUMS].reshape(4, 2, -1) * (np.exp(gap * _FADING) * share)
+    sums += now * _weights_of_a_frame(step)
     age = (past[_AGE] + gap) * share
     peak = np.where(matched, np.maximum(past[_PEAK] - 0.3 * gap, strength), strength)
 
-    means = sums[1:] / sums[0]
-    (short, long), steadiness = means[0], means[1, 0]
+    presence = sums[0]
+    means = sums[1:] / presence
+    short, long, steadiness = means[0, 0], means[0, 1], means[1, 0]
     speed = np.abs(velocity[0] + velocity[2]) / shapes.height
-    others = overlap.sum(axis=1) - iou
+    others = np.add.reduce(overlap, axis=1) - iou
     single = [iou, age, peak, speed, others, strength + short + long, short + 3 * steadiness]
-    features = np.concatenate([single, sums[0], *means, sums[0] + sums[1], strength - means[0]])
+    averages = [presence, means.reshape(6, -1), presence + sums[1], strength - means[0]]
+    features = np.concatenate([single, *averages])
 
     waiting = unseen_for < np.minimum(tracks[_AGE] + _LONGEST_STEP, MEMORY)
     waiting[best[matched]] = False
-    rest = [classes, np.zeros_like(age), age, peak]
+    rest = [classes, np.zeros(len(age), np.float32), age, peak]
     current = np.concatenate([boxes, velocity, sums.reshape(8, -1), rest])
-    return features.T, np.concatenate([current, tracks[:, waiting]], axis=1)[:, :MAX_TRACKS]
+    return features.T, np.concatenate([current, tracks.compress(waiting, axis=1)], axis=1)[
+        :, :MAX_TRACKS
+    ]
 
 
 @dataclass(frozen=True, eq=False)

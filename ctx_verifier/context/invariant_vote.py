@@ -18,16 +18,16 @@ from ctx_verifier.context.wvrn import cautious
 AXES = ("x offset (box sizes)", "y offset (box sizes)", "log scale ratio", "log aspect ratio")
 # The difference on each axis that lies halfway from the table's centre to its edge.
 UNITS = np.array([3.0, 0.7, 0.8, 0.5])
-_MIX = np.array([[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 0.5, 0.5], [0, 0, 1, -1]]) / UNITS[:, None]
+_MIX = np.array([[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 1], [0, 0, 2, -2]]) / 2 / UNITS[:, None]
 
 
 def attributes(boxes: Floats) -> Floats:
     """(4, n) x / size, y / size, log size and log aspect ratio of one frame's boxes, in UNITS."""
-    corners = boxes.T
+    corners = boxes.T.copy()
     sides, centres = corners[2:] - corners[:2], corners[2:] + corners[:2]
-    centres -= centres.sum(axis=1, keepdims=True) / len(boxes)
-    centres /= 2 * np.sqrt(sides[0] * sides[1])
-    mixed: Floats = _MIX @ np.concatenate([centres, np.log(sides)])
+    centres -= np.add.reduce(centres, axis=1, keepdims=True) / len(boxes)
+    centres /= np.sqrt(sides[0] * sides[1])
+    mixed: Floats = _MIX.dot(np.concatenate([centres, np.log(sides)]))
     return mixed
 
 
@@ -76,7 +76,7 @@ class InvariantVote(Evidence, kind="invariant_vote"):
         own = attributes(view.boxes).astype(np.float32)
         steps = squash((own[:, None, :] - own[:, :, None]).reshape(4, -1))
         steps *= reach
-        cells = (strides @ np.rint(steps, out=steps)).astype(np.intp).reshape(len(view), -1)
+        cells = strides.dot(np.rint(steps, out=steps)).astype(np.intp).reshape(len(view), -1)
         cells += centres.take(view.classes, axis=0).take(view.classes, axis=1)
         votes: Floats = flat.take(cells, mode="clip")
         return votes

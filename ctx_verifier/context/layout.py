@@ -44,13 +44,12 @@ class Layout(Evidence, kind="layout"):
         pull = shapes.weight * shapes.weight / (apart[0] + apart[1] + 1)
         pull.ravel()[:: count + 1] = 0
 
-        ones = np.ones(count, np.float32)
         rows = shapes.corners[1::2]
-        values = np.array([rows[0], rows[1], ones, shapes.log_height, shapes.strength])
-        by_size = values[:3] @ (pull / heights).T
-        total, log_heights = values[2:4] @ pull.T
+        values = np.array([rows[0], rows[1], shapes.ones, shapes.log_height, shapes.strength])
+        by_size = values[:3].dot((pull / heights).T)
+        total, log_heights = values[2:4].dot(pull.T)
         pull *= view.classes[:, None] == view.classes
-        own, strengths = values[2::2] @ pull.T
+        own, strengths = values[2::2].dot(pull.T)
         support = total + _ALONE
         top, foot = (rows * by_size[2] - by_size[:2]) / support
         neighbours = strengths / (own + _ALONE)

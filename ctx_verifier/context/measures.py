@@ -26,6 +26,7 @@ class Shapes(NamedTuple):
     aspect: Floats
     strength: Floats
     weight: Floats
+    ones: Floats
 
     @classmethod
     def of(cls, boxes: Floats, scores: Floats) -> Shapes:
@@ -43,6 +44,7 @@ class Shapes(NamedTuple):
             logs[0] - logs[1],
             np.arcsinh(logits),
             sigmoid(logits),
+            np.ones(len(scores), np.float32),
         )
 
 

@@ -24,6 +24,8 @@ class DuplicateCoupling(Coupling, kind="duplicate_coupling"):
     def energy(self, view: View, local: Floats) -> Energy:
         """beta * (1 - y_i - y_j + 2 y_i y_j) for each pair, less the constant."""
         box, other = view.duplicates
+        if not len(box):
+            return Energy(np.zeros(len(view)), box, other, np.zeros(0))
         scores = view.scores[box]
         likely = (scores > 0) & (scores > view.scores[other])
         first, second = box[likely], other[likely]

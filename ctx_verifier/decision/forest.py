@@ -10,13 +10,17 @@ import numpy as np
 from ctx_verifier.arrays import Floats, Ints
 from ctx_verifier.parts import Part
 
+DEPTH = 4
+# A tree's four answers are the bytes of one number; this product lines them up in its top byte.
+_GATHER_BITS, _TOP_BYTE = np.uint32(0x01020408), np.uint32(24)
+
 
 @dataclass(frozen=True, eq=False)
 class Forest(Part, kind="forest"):
     """A tree asks every box the same questions, and the answers are the bits of its leaf.
 
-    columns, thresholds: (depth, trees) is that feature above that value? The first is bit 0.
-    leaves: (trees, 2 ** depth) log odds.
+    columns, thresholds: (DEPTH, trees) is that feature above that value? The first is bit 0.
+    leaves: (trees, 2 ** DEPTH) log odds.
     outputs: (trees,) which of the forest's outputs a tree adds to.
     """
 
@@ -26,20 +30,18 @@ class Forest(Part, kind="forest"):
     outputs: Ints
 
     @cached_property
-    def _plan(self) -> tuple[Ints, Floats, Ints, Ints, Floats]:
+    def _plan(self) -> tuple[Ints, Floats, Ints, Floats]:
         trees, leaves = self.leaves.shape
-        bits = (1 << np.arange(len(self.columns))).astype(np.uint8)[:, None, None]
-        starts = np.arange(trees)[:, None] * leaves
-        members = (self.outputs == np.unique(self.outputs)[:, None]).astype(np.float32)
-        return self.columns.astype(np.intp), self.thresholds[:, :, None], bits, starts, members
+        questions = self.columns.T.ravel().astype(np.intp), self.thresholds.T.ravel()
+        members = (self.outputs[:, None] == np.unique(self.outputs)).astype(np.float32)
+        return *questions, np.arange(trees) * leaves, members
 
     def predict(self, features: Floats) -> Floats:
         """(outputs, n) sums of leaves, for (n, k) features."""
-        columns, thresholds, bits, starts, members = self._plan
-        by_feature = np.ascontiguousarray(features.T, dtype=np.float32)
-        answers = (by_feature.take(columns, axis=0) > thresholds).view(np.uint8)
-        leaf = np.add.reduce(answers * bits, dtype=np.uint8)
-        sums: Floats = members @ self.leaves.take(starts + leaf)
+        columns, thresholds, starts, members = self._plan
+        answers = np.ascontiguousarray(features, np.float32).take(columns, axis=1) > thresholds
+        leaf = answers.view("<u4") * _GATHER_BITS >> _TOP_BYTE
+        sums: Floats = self.leaves.take(leaf + starts).dot(members).T
         return sums
 
     def beside(self, other: Forest) -> Forest:

@@ -39,8 +39,13 @@ class Ranking:
         }
 
 
-def rank(images: Iterable[Image], classes: Sequence[str], rules: str) -> dict[str, Ranking]:
-    """Match every image, and pool the boxes of each given class that has an object to find."""
+def rank(
+    images: Iterable[Image], classes: Sequence[str], rules: str, *, every: bool = False
+) -> dict[str, Ranking]:
+    """Match every image, and pool the boxes of each given class that has an object to find.
+
+    With `every`, also those that have none.
+    """
     scores, truths = defaultdict(list), defaultdict(list)
     objects: Counter[str] = Counter()
     for detections, labels in images:
@@ -56,7 +61,7 @@ def rank(images: Iterable[Image], classes: Sequence[str], rules: str) -> dict[st
     return {
         name: Ranking(np.array(scores[name]), np.array(truths[name], dtype=bool), objects[name])
         for name in classes
-        if objects[name]
+        if every or objects[name]
     }
 
 

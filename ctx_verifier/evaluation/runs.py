@@ -2,9 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import Any
 
+import numpy as np
 from tqdm import tqdm
 
+from ctx_verifier.arrays import Bools, Floats
 from ctx_verifier.frames import Frame
 from ctx_verifier.recordings import Recording
 from ctx_verifier.verdict import Verdict
@@ -26,13 +29,34 @@ def verify_recordings(
         ]
     longest_first = sorted(range(len(sizes)), key=lambda index: -sizes[index])
     calls = [(verifier, recordings[index].frames) for index in longest_first]
-    runs = Workers(jobs, progress).map("verifying", _verify, calls)
-    return [run for _, run in sorted(zip(longest_first, runs, strict=True))]
+    runs = Workers(jobs, progress).map("verifying", _verify_packed, calls)
+    packed = dict(zip(longest_first, runs, strict=True))
+    return [_unpack(each.frames, *packed[index]) for index, each in enumerate(recordings)]
 
 
 def _verify(verifier: Verifier, frames: Iterable[Frame]) -> list[Verdict]:
     verifier.reset()
     return [verifier.verify(frame) for frame in frames]
+
+
+def _verify_packed(verifier: Verifier, frames: Sequence[Frame]) -> tuple[Floats, Bools, list[Any]]:
+    """Thousands of small arrays take longer to send between processes than a few long ones."""
+    verdicts = _verify(verifier, frames)
+    scores = np.concatenate([[], *(each.scores for each in verdicts)])
+    flags = [np.zeros((3, 0), np.bool_), *((v.judged, v.rejected, v.keep) for v in verdicts)]
+    return scores, np.concatenate(flags, axis=1), [(v.notices, v.explain) for v in verdicts]
+
+
+def _unpack(
+    frames: Sequence[Frame], scores: Floats, flags: Bools, rest: list[Any]
+) -> list[Verdict]:
+    verdicts, end = [], 0
+    for frame, (notices, explain) in zip(frames, rest, strict=True):
+        start, end = end, end + len(frame.detections)
+        judged, rejected, keep = flags[:, start:end]
+        own = scores[start:end]
+        verdicts.append(Verdict(frame.detections, own, judged, rejected, keep, notices, explain))
+    return verdicts
 
 
 def count_notices(verdicts: Iterable[Iterable[Verdict]]) -> Counter[str]:

@@ -12,9 +12,8 @@ import numpy as np
 
 from ctx_verifier.arrays import Floats, Ints
 from ctx_verifier.context.calibration import sigmoid
-from ctx_verifier.decision.forest import Forest
+from ctx_verifier.decision.forest import DEPTH, Forest
 
-DEPTH = 4
 _BINS = 16
 _ROWS = 4000  # Drawn for each tree, the badly fitted ones first.
 _FEATURE_SHARE = 0.3

@@ -17,6 +17,7 @@ from ctx_verifier.training.held_out import Fitted
 # The cuts tried are those that would prune these shares of the boxes that cover an object.
 _SHARES = np.geomspace(2e-4, 2 * MAX_RECALL_LOSS, 48)
 _STANDARD_ERRORS = 1.0
+_FEW_OBJECTS = 50
 
 
 class Coverage(NamedTuple):
@@ -92,10 +93,11 @@ def _upper_loss(lost: Ints, covered: Ints) -> Floats:
     """(classes,) a loss that unseen drives should stay under, from (classes, sources, drives).
 
     Losses come in runs within a drive, so the error is that between drives. Weights of
-    sqrt(objects) keep one long drive from speaking for all.
+    sqrt(objects) keep one long drive from speaking for all; a drive of a few objects, where one
+    loss is a large share, weighs less still.
     """
-    weights, rates = np.sqrt(covered), lost / np.maximum(covered, 1)
-    total, drives = np.maximum(weights.sum(axis=2), 1), np.count_nonzero(covered, axis=2)
+    weights, rates = covered / np.sqrt(covered + _FEW_OBJECTS), lost / np.maximum(covered, 1)
+    total, drives = np.maximum(weights.sum(axis=2), 1e-9), np.count_nonzero(covered, axis=2)
     objects = np.maximum(covered.sum(axis=2), 1)
     mean = (weights * rates).sum(axis=2) / total
     spread = ((weights * (rates - mean[..., None])) ** 2).sum(axis=2)

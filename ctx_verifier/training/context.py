@@ -33,7 +33,7 @@ _NEEDS = {"history": NO_PAST, "placement": NO_CAMERA}
 # (trees, learning rate) for being true and for being needed. Fallback modes get half the trees.
 _TRUTH, _NEED = (140, 0.11), (60, 0.14)
 _MAX_BOXES = 60_000  # For one forest; more are near copies of these.
-_NO_FLOOR, _FLOOR = -100.0, -0.5  # See Correction.floor.
+_NO_FLOOR, _FLOOR = -100.0, -0.75  # See Correction.floor.
 
 
 def cross_fit(
