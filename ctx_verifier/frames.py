@@ -18,6 +18,8 @@ _SYNONYMS = {"person": "pedestrian"}
 @lru_cache(maxsize=4096)
 def canonical_class(name: str) -> str:
     """The name under which a class is matched: lower case, with `person` as `pedestrian`."""
+    if not isinstance(name, str):
+        raise InputError(f"a class is given by its name, such as 'car', not {name!r}")
     folded = name.strip().casefold()
     return _SYNONYMS.get(folded, folded)
 

@@ -6,8 +6,6 @@ import hashlib
 import json
 import os
 import pkgutil
-import zipfile
-import zlib
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -21,13 +19,18 @@ from ctx_verifier.decision.budget import Budget
 from ctx_verifier.decision.method import Method
 from ctx_verifier.errors import InputError
 from ctx_verifier.frames import Camera
+from ctx_verifier.model_check import check_info, check_parts, require
 from ctx_verifier.parts import pack, unpack
 from ctx_verifier.recordings import Recording
+from ctx_verifier.screening import SCORE_SCALES
 
 FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 1 << 30
 BUNDLED = Path(__file__).with_name("bundled.npz")
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError)
+
+
+class _UnsupportedError(Exception):
+    """The file may be sound, but this release does not read it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,35 +58,42 @@ class Model:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Model:
         """Read a model file. Raises InputError if it is missing, damaged or too new."""
+        _import_parts()
         try:
             with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
                 return cls._read(arrays)
-        except InputError as error:
+        except _UnsupportedError as error:
             raise InputError(f"{path}: {error}") from None
         except OSError as error:
             raise InputError(f"{path}: cannot read the model: {error.strerror or error}") from None
-        except _DAMAGE as error:
-            raise InputError(f"{path}: not a ctx_verifier model, or damaged ({error})") from None
+        except Exception as error:  # Foreign contents can fail in any way.
+            cause = " ".join(str(error).split())
+            raise InputError(f"{path}: not a ctx_verifier model, or damaged ({cause})") from error
 
     @classmethod
     def _read(cls, arrays: Any) -> Model:
         if sum(member.file_size for member in arrays.zip.infolist()) > MAX_UNPACKED_BYTES:
-            raise InputError(f"a model may unpack to {MAX_UNPACKED_BYTES >> 20} MB at most")
+            raise _UnsupportedError(f"a model may unpack to {MAX_UNPACKED_BYTES >> 20} MB at most")
         header = json.loads(arrays["header"].tobytes())
         if header["format_version"] > FORMAT_VERSION:
-            raise InputError(
+            raise _UnsupportedError(
                 f"the model has format version {header['format_version']}, and this release reads "
                 f"up to {FORMAT_VERSION}: upgrade ctx_verifier"
             )
-        _import_parts()
-        return cls(
+        require(header["format_version"] >= 1, "it has no format version")
+        require(header["score_scale"] in SCORE_SCALES, "its score scale is unknown")
+        require(isinstance(header["classes"], list), "its classes are not a list")
+        model = cls(
             tuple(header["classes"]),
             header["score_scale"],
-            header["camera"] and Camera(*header["camera"]),
+            None if header["camera"] is None else Camera(*header["camera"]),
             unpack(header["method"], arrays),
             unpack(header["budget"], arrays),
             header["info"],
         )
+        check_info(model.info)
+        check_parts(model.classes, model.method, model.budget)
+        return model
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, whole or not at all."""
@@ -103,7 +113,8 @@ class Model:
 
     def trained_on(self, recording: Recording) -> bool:
         """Whether a labelled recording was in the training data, under any name or detector."""
-        return fingerprint(recording) in self.info["fingerprints"]
+        has_objects = any(map(len, recording.labels or ()))
+        return has_objects and fingerprint(recording) in self.info["fingerprints"]
 
 
 def fingerprint(recording: Recording) -> str:

@@ -46,6 +46,9 @@ def unpack(value: Any, arrays: Any) -> Any:
     if not isinstance(value, dict):
         return value
     if "array" in value:
-        return arrays[value["array"]]
+        array = arrays[value["array"]]
+        if np.isnan(array).any():
+            raise ValueError("an array holds NaN")
+        return array
     state = {name: unpack(item, arrays) for name, item in value["fields"].items()}
     return Part._by_kind[value["kind"]](**state)

@@ -45,10 +45,14 @@ class Labels:
     ) -> None:
         count = len(classes)
         corners = np.asarray(boxes, dtype=np.float64)
-        if corners.size != 4 * count:
+        if corners.size == 0:
+            corners = corners.reshape(0, 4)
+        if isinstance(classes, str):
+            raise InputError(f"labels need a list of classes, not {classes!r}")
+        if corners.shape != (count, 4):
             raise InputError(f"{count} labels need ({count}, 4) boxes, not shape {corners.shape}")
         self.__dict__.update(
-            boxes=corners.reshape(count, 4),
+            boxes=corners,
             classes=tuple(classes),
             occlusion=np.full(count, occlusion, dtype=np.float64),
             truncation=np.full(count, truncation, dtype=np.float64),

@@ -12,7 +12,7 @@ LAYERS = [
     {"arrays", "atomic", "errors", "frames", "geometry", "parts", "recordings", "verdict"}
     | {"workers"},
     {"context", "decision"},
-    {"model", "scale_guard", "screening", "verifier"},
+    {"model", "model_check", "scale_guard", "screening", "verifier"},
     {"evaluation", "formats", "retrieval", "training"},
     {"cli", "demo", "ros", "__init__"},
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -85,9 +86,11 @@ def _images(
         (Detections(each.view.boxes, scores, [classes[i] for i in each.view.classes]), each.labels)
         for each, scores in scored
     ]
-    seen, nothing = {id(labels) for _, labels in images}, Detections([], [], [])
-    others = (labels for recording in recordings for labels in recording.labels or ())
-    return images + [(nothing, labels) for labels in others if id(labels) not in seen]
+    # Counted, as the frames of a still scene may share one Labels.
+    others = Counter(labels for recording in recordings for labels in recording.labels or ())
+    others.subtract(labels for _, labels in images)
+    nothing = Detections([], [], [])
+    return images + [(nothing, labels) for labels in others.elements()]
 
 
 def _percent(flags: Bools) -> float:
