@@ -42,3 +42,19 @@ def data():
     if not folder.is_dir():
         lacking(f"the real data, which is not at {folder}: set CTX_DATA")
     return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def street_model():
+    """The default method, trained on generated drives from KITTI's camera."""
+    from support.models import trained
+
+    return trained("context")
+
+
+@pytest.fixture(scope="session", params=["context", "cautious", "mrf"])
+def any_model(request):
+    """Each method in turn, trained on the same drives."""
+    from support.models import trained
+
+    return trained(request.param)

@@ -37,7 +37,7 @@ def test_a_scene_term_is_learned_from_images_and_then_needs_them(capsys, tmp_pat
     import cv2
 
     found, labels = write_streets(tmp_path, seeds=range(3))
-    colours = np.random.default_rng(0).integers(0, 256, (2, 3, 40, 1, 1, 3), dtype=np.uint8)
+    colours = np.random.default_rng(0).integers(0, 256, (2, 3, 40, 2, 2, 3), dtype=np.uint8)
     for folder, drive, frame in np.ndindex(colours.shape[:3]):
         path = write(tmp_path / f"images{folder}/{drive:04d}/{frame:06d}.png")
         cv2.imwrite(str(path), colours[folder, drive, frame])

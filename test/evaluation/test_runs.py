@@ -1,0 +1,18 @@
+from ctx_verifier import Verifier
+from ctx_verifier.demo.street.recording import street_recording
+from ctx_verifier.evaluation import runs
+from support.models import assert_same, run
+
+
+def test_parallel_and_sequential_runs_equal_a_fresh_verifier_on_each_drive(
+    monkeypatch, street_model
+):
+    monkeypatch.setattr(runs, "_WORTH_PROCESSES", 0)
+    drives = [street_recording(seed, frames) for seed, frames in enumerate([5, 20, 8])]
+    for jobs in (1, 2):
+        verifier = Verifier(street_model, max_recall_loss=0.1)
+        results = runs.verify_recordings(verifier, drives, jobs=jobs)
+        for verdicts, drive in zip(results, drives, strict=True):
+            expected = run(street_model, drive.frames, max_recall_loss=0.1)
+            assert_same(verdicts, expected)
+            assert [each.reasons for each in verdicts] == [each.reasons for each in expected]
