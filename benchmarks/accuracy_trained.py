@@ -14,17 +14,25 @@ from accuracy_rig import (
 )
 from train_bundled import read_source
 
-from ctx_verifier.evaluation.evaluate import evaluate
+from ctx_verifier.evaluation.evaluate import evaluate, images_by_stage
 from ctx_verifier.evaluation.matching import FALSE, TRUE, covers, match, objects
-from ctx_verifier.evaluation.rankings import of_class
+from ctx_verifier.evaluation.metrics import calibration_error
+from ctx_verifier.evaluation.rankings import of_class, rank
 from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.geometry import areas, intersections
 
 SOURCES = (*MAIN, "yolov3", "rrc", "dpm", "mot17", "frustum")
+STAGES = ("raw", "verified")
 
 
 def one_fold(source, fold):
     return trained(*split(read_source(DATA, source), fold))
+
+
+def summed(by_fold, stage, name):
+    """False boxes with the cuts made in each fold, so that one model ranks all that is compared."""
+    stages = [scores.stages[stage] for scores in by_fold]
+    return {"false_at_equal_recall": sum(own[name]["false_at_equal_recall"] for own in stages)}
 
 
 def behind_the_gain(drives, verdicts, name):
@@ -78,13 +86,17 @@ def voc():
 def main(workers):
     calls = [(source, fold) for source in SOURCES for fold in FOLDS]
     results = dict(zip(calls, workers.map("training", one_fold, calls), strict=True))
-    ranking, pruning, behind, gains, last_gains, removed = [], [], [], [], [], []
+    ranking, pruning, behind, gains, within_folds, removed = [], [], [], [], [], []
     for source in SOURCES:
         drives = read_source(DATA, source)
         verdicts = pooled(drives, [results[source, fold] for fold in FOLDS])
         scores = evaluate(drives, verdicts)
+        ranked = rank(images_by_stage(drives, verdicts)["verified"], list(scores.raw), "driving")
+        tests = [(split(drives, fold)[1], [results[source, fold]]) for fold in FOLDS]
+        by_fold = [evaluate(test, pooled(test, own)) for test, own in tests if test]
         for name, raw in scores.raw.items():
             case, new, lost = f"{source} {name}", scores.verified[name], scores.pruning[name]
+            within_folds.append(fewer(*(summed(by_fold, stage, name) for stage in STAGES)))
             ranking.append(
                 [
                     case,
@@ -93,6 +105,8 @@ def main(workers):
                     raw["false_at_equal_recall"],
                     new["false_at_equal_recall"],
                     f"{fewer(raw, new):.2f}",
+                    f"{within_folds[-1]:.2f}",
+                    f"{100 * calibration_error(ranked[name].scores, ranked[name].true):.1f}",
                 ]
             )
             timely = lost.published_within_one_frame_percent
@@ -114,15 +128,13 @@ def main(workers):
                 )
             )
             if source in MAIN:
-                last = split(drives, 2)[1]
-                alone = evaluate(last, pooled(last, [results[source, 2]]))
-                last_gains.append(fewer(alone.raw[name], alone.verified[name]))
                 gains.append(fewer(raw, new))
                 removed.append(lost.false_boxes_removed_percent)
                 behind.append([case, *behind_the_gain(drives, verdicts, name)])
-    print_table("Ranking", ["Case", "Raw AP", "AP", "Raw false", "False", "Times fewer"], ranking)
+    header = ["Case", "Raw AP", "AP", "Raw false", "False", "Times fewer", "Fold by fold"]
+    print_table("Ranking", [*header, "Calibration error, %"], ranking)
     print(f"\nyolox and pointrcnn: {geometric_mean(gains):.2f} times fewer false boxes;")
-    print(f"on the third fold alone, {geometric_mean(last_gains):.2f}.")
+    print(f"fold by fold, {geometric_mean(within_folds[: len(gains)]):.2f}.")
     header = ["Case", "False removed, %", "Objects lost, %", "Worst drive, %", "Never published"]
     print_table("Pruning", [*header, "Longest dropout", "Within a frame, %"], pruning)
     print(f"\nyolox and pointrcnn: {np.mean(removed):.1f}% of false boxes removed.")

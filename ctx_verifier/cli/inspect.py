@@ -64,5 +64,5 @@ def _facts(model: Model) -> dict[str, Any]:
     }
     if isinstance(method.combiner, Correction):
         blends = zip(model.classes, method.combiner.blends[0].T, strict=True)
-        facts["ranking_kept_for"] = [name for name, blend in blends if not blend[2:].any()]
+        facts["ranking_kept_for"] = [name for name, blend in blends if not blend[3:].any()]
     return facts | model.info

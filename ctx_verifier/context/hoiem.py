@@ -17,7 +17,7 @@ _NEUTRAL = 0.3  # the weight of a window of no affinity, which every mean includ
 def horizon_row(view: View, horizon: float) -> float:
     """v0 in pixels, for a horizon given as a share of the image's height."""
     if view.camera is None:
-        raise CannotJudgeError("the mrf method needs the image size, and it is not known")
+        raise CannotJudgeError("the mrf method needs the image size, the same as in training")
     return horizon * view.camera.height
 
 

@@ -14,6 +14,7 @@ from ctx_verifier.context.view import Evidence, View
 FEATURES = (
     Feature("height in the image", "placement", ODD_SIZE),
     Feature("width in the image", "placement", ODD_SIZE),
+    Feature("column", "placement", ODD_PLACE),
     Feature("distance from the centre line", "placement", ODD_PLACE),
     Feature("top row", "placement", ODD_SIZE),
     Feature("foot row", "placement", ODD_SIZE),
@@ -31,7 +32,7 @@ class Placement(Evidence, kind="placement"):
     horizon: float
 
     def measure(self, view: View, local: Floats) -> Floats:
-        """(n, 9) the FEATURES; zeros, which no tree then reads, without the model's camera."""
+        """(n, 10) the FEATURES; zeros, which no tree then reads, without the model's camera."""
         if view.camera is None:
             return np.zeros((len(view), len(FEATURES)), np.float32)
         shapes, width, height = view.shapes, view.camera.width, view.camera.height
@@ -41,6 +42,7 @@ class Placement(Evidence, kind="placement"):
         columns = [
             shapes.height / height,
             shapes.width / width,
+            shapes.centre / width,
             sideways / width,
             top / height,
             foot / height,

@@ -31,7 +31,7 @@ def hypotheses(view: View, relations: str) -> Floats:
             )
         return np.column_stack([centres, view.poses])
     if view.camera is None:
-        raise CannotJudgeError("RF2 relations need the image size, and it is not known")
+        raise CannotJudgeError("RF2 relations need the image size, the same as in training")
     width, height = (view.boxes[:, 2:] - view.boxes[:, :2]).T
     centres -= (view.camera.width / 2, view.camera.height / 2)
     return np.column_stack([centres, np.sqrt(width * height), width / height])

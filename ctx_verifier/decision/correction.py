@@ -14,6 +14,11 @@ from ctx_verifier.decision.forest import Forest
 from ctx_verifier.decision.method import Belief, Combiner
 
 
+def terms_of(scores: Floats, steadied: Floats, outputs: Floats) -> Floats:
+    """(k, n) what a blend weighs, given a forest's outputs."""
+    return np.array([scores, np.arcsinh(scores), steadied, *outputs[1:]])
+
+
 def blended(blend: Floats, terms: Floats, classes: Ints) -> Floats:
     """(n,) probabilities from a blend (1 + k, classes) of the terms (k, n)."""
     weights = blend.take(classes, axis=1)
@@ -22,16 +27,16 @@ def blended(blend: Floats, terms: Floats, classes: Ints) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Correction(Combiner, kind="correction"):
-    """The outputs of one forest correct the calibrated log odds.
+    """The outputs of one forest correct the calibrated log odds and the steadied score.
 
         worth = max(odds, floor) + f0
-        score = sigmoid(blend . (1, odds, steadiness . evidence, f1, ...))
+        probability = sigmoid(blend . (1, score, asinh(score), steadiness . evidence, f1, ...))
 
     f0 learns whether an object needs the box, which also holds for loose boxes and for boxes on
     small or hidden objects. f1 learns whether it is true, and `adapt` adds an f2.
 
     forest_of: for each mode, the forest that reads only what such a frame has.
-    blends: for each mode, (terms, classes). (0, 1, 0, 0) keeps the detector's ranking.
+    blends: (terms, classes) by mode. The first three alone keep the detector's ranking.
     floor: keeps a low score from condemning a box by itself, when the detector is unknown.
     steadiness, names, reasons, typical: for each feature; `typical` is its median over true boxes.
     """
@@ -46,10 +51,10 @@ class Correction(Combiner, kind="correction"):
     typical: Floats
 
     def combine(self, view: View, local: Floats, evidence: Floats) -> Belief:
-        """Correct each box's calibrated log odds."""
+        """Each box's probability and worth."""
         mode, odds = view.mode, logit(local)
         outputs = self.forests[self.forest_of[mode]].predict(evidence)
-        terms = np.array([odds, evidence.dot(self.steadiness), *outputs[1:]])
+        terms = terms_of(view.scores, evidence.dot(self.steadiness), outputs)
         scores = blended(self.blends[mode], terms, view.classes)
         return Belief(scores, np.maximum(odds, self.floor) + outputs[0])
 

@@ -26,3 +26,9 @@ def false_boxes_at_equal_recall(scores: Floats, true: Bools) -> float:
         return 0.0
     kept = -(-np.array(RECALL_CUTS) * len(ranks) // 100)
     return float(np.mean(ranks[kept - 1] + 1 - kept))
+
+
+def calibration_error(probabilities: Floats, true: Bools) -> float:
+    """The mean gap, over ten bands, between a probability and the share of boxes that are true."""
+    gaps = np.bincount((probabilities * 9.999).astype(np.intp), true - probabilities)
+    return float(np.abs(gaps).sum()) / len(true) if len(true) else 1.0

@@ -43,7 +43,10 @@ def _verify_packed(verifier: Verifier, frames: Sequence[Frame]) -> tuple[Floats,
     """Thousands of small arrays take longer to send between processes than a few long ones."""
     verdicts = _verify(verifier, frames)
     scores = np.concatenate([[], *(each.scores for each in verdicts)])
-    flags = [np.zeros((3, 0), np.bool_), *((v.judged, v.rejected, v.keep) for v in verdicts)]
+    flags: list[Any] = [
+        np.zeros((3, 0), np.bool_),
+        *((v.judged, v.rejected, v.keep) for v in verdicts),
+    ]
     return scores, np.concatenate(flags, axis=1), [(v.notices, v.explain) for v in verdicts]
 
 

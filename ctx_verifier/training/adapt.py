@@ -23,14 +23,14 @@ from ctx_verifier.model import Model
 from ctx_verifier.recordings import Recording
 from ctx_verifier.screening import Screen
 from ctx_verifier.training.boosting import Goal, fit_forest
+from ctx_verifier.training.forests import MAX_BOXES
 from ctx_verifier.training.train import common_camera, score_scale_of
 from ctx_verifier.workers import Workers
 
 MIN_FRAMES = 300
 _TREES, _RATE = 100, 0.12
-_MAX_BOXES = 60_000
-_TRUST = 1.0
-_EMPHASIS = 1.0  # Hindsight is surer than history, so its say is raised by this share.
+_TRUST = 0.75  # The share of the new trees' correction that is applied.
+_EMPHASIS = 0.75  # Hindsight is surer than history, so its say is raised by this share.
 
 
 def adapt(
@@ -69,17 +69,17 @@ def adapt(
     values, start, teacher = map(np.concatenate, zip(*lessons, strict=True))
     if len(start) < MIN_FRAMES:
         raise InputError("adapting needs stamps that advance, less than a second apart")
-    rows = np.random.default_rng(0).permutation(len(start))[:_MAX_BOXES]
+    rows = np.random.default_rng(0).permutation(len(start))[:MAX_BOXES]
 
     # Frames with no past keep the bundled trees: hindsight has little to teach of them.
     widths = {0: values.shape[1] if camera else len(combiner.names), NO_CAMERA: len(combiner.names)}
     goals = [
-        Goal(sigmoid(teacher[rows]), np.ones(len(rows)), np.arange(width), _TREES, _RATE)
+        Goal(
+            start[rows], sigmoid(teacher[rows]), np.ones(len(rows)), np.arange(width), _TREES, _RATE
+        )
         for width in widths.values()
     ]
-    fitted = workers.map(
-        "fitting", fit_forest, [(values[rows], start[rows], [g], 0) for g in goals]
-    )
+    fitted = workers.map("fitting", fit_forest, [(values[rows], [g], 0) for g in goals])
     forests, blends = [combiner.forests[i] for i in combiner.forest_of], list(combiner.blends)
     for mode, forest in zip(widths, fitted, strict=True):
         forests[mode] = forests[mode].beside(forest)

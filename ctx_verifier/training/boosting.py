@@ -23,8 +23,12 @@ _SPLIT_NOISE = 1.0
 
 
 class Goal(NamedTuple):
-    """One output to learn: (n,) labels of 0 or 1 and their weights, from the usable columns."""
+    """One output to learn: (n,) labels of 0 or 1 and their weights, from the usable columns.
 
+    start: (n,) the log odds that the trees correct.
+    """
+
+    start: Floats
     labels: Floats
     weights: Floats
     usable: Ints
@@ -32,13 +36,13 @@ class Goal(NamedTuple):
     rate: float
 
 
-def fit_forest(features: Floats, odds: Floats, goals: Sequence[Goal], seed: int) -> Forest:
-    """Learn corrections to the log odds (n,) from (n, k) features."""
+def fit_forest(features: Floats, goals: Sequence[Goal], seed: int) -> Forest:
+    """Learn each goal from (n, k) features."""
     rng = np.random.default_rng(seed)
     by_feature = features.T.copy()
     edges = np.array([_edges(values) for values in by_feature])
     binned = np.array(list(map(np.searchsorted, edges, by_feature)), dtype=np.uint8)
-    trees = [tree for goal in goals for tree in _boost(binned, odds, goal, rng)]
+    trees = [tree for goal in goals for tree in _boost(binned, goal, rng)]
     columns, bins, leaves = map(np.array, zip(*trees, strict=True))
     return Forest(
         columns.T.astype(np.int16),
@@ -61,11 +65,11 @@ def _edges(values: Floats) -> Floats:
 
 
 def _boost(
-    binned: Ints, odds: Floats, goal: Goal, rng: np.random.Generator
+    binned: Ints, goal: Goal, rng: np.random.Generator
 ) -> list[tuple[list[int], list[int], Floats]]:
     counts = goal.weights > 0
     binned = np.ascontiguousarray(binned[:, counts])
-    odds, labels, weights = (each[counts].astype(np.float32) for each in (odds, *goal[:2]))
+    odds, labels, weights = (each[counts].astype(np.float32) for each in goal[:3])
     trees = []
     for _ in range(goal.trees):
         fitted = sigmoid(odds)

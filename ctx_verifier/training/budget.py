@@ -13,11 +13,14 @@ from ctx_verifier.decision.pruning import Problem, prune
 from ctx_verifier.training.examples import Example
 from ctx_verifier.training.folds import Folds
 from ctx_verifier.training.held_out import Fitted
+from ctx_verifier.training.pairs import Boxes
 
 # The cuts tried are those that would prune these shares of the boxes that cover an object.
 _SHARES = np.geomspace(2e-4, 2 * MAX_RECALL_LOSS, 48)
 _STANDARD_ERRORS = 1.0
 _FEW_OBJECTS = 50
+# Blocks of one recording share their setting, so they understate the loss elsewhere by this much.
+_UNSEEN_DRIVE = 3.0
 
 
 class Coverage(NamedTuple):
@@ -55,15 +58,20 @@ class Coverage(NamedTuple):
 def fit_budget(
     fitted: Fitted,
     coverage: Coverage,
-    classes: Ints,
+    boxes: Boxes,
     class_count: int,
     folds: Folds,
     default: float,
 ) -> Budget:
     """The loss curves of each mode and class. With several sources, the worst one counts."""
+    classes = boxes.classes
     curves = [_curves(each, coverage, classes, class_count, folds) for each in fitted.problems]
     depths, losses = np.array(curves)[list(fitted.problem_of)].swapaxes(0, 1)
-    return Budget(depths, losses, default)
+    # A class that had no false box has nothing to spend its budget on.
+    depths[:, np.bincount(classes[boxes.known & ~boxes.true], minlength=class_count) == 0] = (
+        KEEP_ALL
+    )
+    return Budget(depths, losses * (_UNSEEN_DRIVE if folds.by_time else 1), default)
 
 
 def _curves(

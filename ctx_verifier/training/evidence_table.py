@@ -55,7 +55,6 @@ def tabulate(
     class_count: int,
     without: Sequence[str],
     coupling: Coupling | None,
-    rules: str,
     seed: int,
     workers: Workers,
 ) -> Table:
@@ -71,7 +70,7 @@ def tabulate(
         kinds.append((history.Past(), history.FEATURES))
     evidence = tuple(kind for kind, _ in kinds)
     drives = [list(drive) for _, drive in groupby(examples, lambda example: example.drive)]
-    calls = [(drive, evidence, coupling, rules) for drive in drives]
+    calls = [(drive, evidence, coupling) for drive in drives]
     measured, modes, taught, problems = zip(*workers.map("measuring", _measure, calls), strict=True)
 
     parts = [[list(compress(examples, mask)) for mask in split] for split in folds.splits]
@@ -104,7 +103,7 @@ def tabulate(
 
 
 def _measure(
-    drive: Sequence[Example], evidence: Sequence[Evidence], coupling: Coupling | None, rules: str
+    drive: Sequence[Example], evidence: Sequence[Evidence], coupling: Coupling | None
 ) -> tuple[Floats, Ints, Floats, Problem]:
     past, values, modes, problems = history.History(), [], [], []
     for example in drive:
@@ -113,7 +112,7 @@ def _measure(
         values.append(np.concatenate([kind.measure(view, nothing) for kind in evidence], axis=1))
         modes.append(np.full(len(view), view.mode))
         problems.append(pose_problem(view, nothing, nothing, coupling))
-    taught = np.concatenate([targets(example, rules) for example in drive], axis=1)
+    taught = np.concatenate([targets(example) for example in drive], axis=1)
     return np.concatenate(values), np.concatenate(modes), taught, join(problems)
 
 

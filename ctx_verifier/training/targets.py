@@ -5,16 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 from ctx_verifier.arrays import Bools, Floats
-from ctx_verifier.evaluation.matching import FALSE, MIN_HEIGHT, TRUE, objects
+from ctx_verifier.evaluation.matching import FALSE, TRUE, objects
 from ctx_verifier.geometry import areas, intersections
 from ctx_verifier.training.examples import Example
 
-_REAL_BUT_IGNORED = 0.2  # The weight of a box on an object that the scoring rules do not count.
+_REAL_BUT_IGNORED = 0.1  # The weight of a box on an object that the scoring rules do not count.
 _FRAGMENT = 0.3  # The weight, in favour of keeping it, of a box on part of an object.
 _UNKNOWN = 0.03  # The weight, in favour of keeping it, of a box on what was not labelled.
 
 
-def targets(example: Example, rules: str) -> Floats:
+def targets(example: Example) -> Floats:
     """(4, n) the label and weight of being true, then the label and weight of being needed.
 
     An object's only box is never a phantom: not when it is loose, of the wrong class, or on
@@ -25,9 +25,6 @@ def targets(example: Example, rules: str) -> Floats:
     needed = true | _best_cover(example) | fragment
     phantom, ignored = false & ~needed, ~(true | false)
     truth_weight = true + phantom + _REAL_BUT_IGNORED * (ignored & needed)
-    if rules == "driving":
-        # No small box is ever false, so learning from them would make every small box certain.
-        truth_weight *= example.view.boxes[:, 3] - example.view.boxes[:, 1] >= MIN_HEIGHT
     need_weight = np.select([false & fragment, needed | phantom], [_FRAGMENT, 1], _UNKNOWN)
     return np.array([needed, truth_weight, ~phantom, need_weight], dtype=np.float32)
 

@@ -54,7 +54,7 @@ def train(
     workers = Workers(settings.jobs, progress)
     fitted = _CROSS_FITS[settings.method](examples, folds, len(classes), settings, workers)
     coverage, loss = Coverage.of(examples, len(classes)), settings.max_recall_loss
-    budget = fit_budget(fitted, coverage, boxes.classes, len(classes), folds, loss)
+    budget = fit_budget(fitted, coverage, boxes, len(classes), folds, loss)
     pruned = prune(fitted.problems[0], budget.cuts(loss)[0, boxes.classes])
     figures = validation_figures(
         recordings, examples, classes, rules, fitted.scores, pruned, coverage

@@ -119,6 +119,7 @@ def test_placement_of_a_box_and_its_mirror_image(box, scale):
     expected = {
         "height in the image": 0.2,
         "width in the image": 0.2,
+        "column": (box[0] + box[2]) / 2000,
         "distance from the centre line": 0.3,
         "top row": 0.5,
         "foot row": 0.7,

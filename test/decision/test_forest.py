@@ -43,7 +43,7 @@ def test_forests_side_by_side_keep_their_outputs():
 CORRECTION = Correction(
     forests=(random_forest(3), random_forest(4)),
     forest_of=(0, 0, 1, 1),
-    blends=tuple(np.random.default_rng(5).normal(size=(4, 4, 2))),
+    blends=tuple(np.random.default_rng(5).normal(size=(4, 5, 2))),
     floor=-0.5,
     steadiness=np.array([1, 0, -0.25]),
     names=("score", "aspect ratio", "age"),
@@ -56,11 +56,12 @@ CORRECTION = Correction(
 def test_the_correction_follows_its_equations_with_each_modes_own_parts(mode):
     classes, odds = np.arange(20) % 2, np.linspace(-4, 4, 20)
     view = view_of([[0, 0, 9, 9]] * 20, classes, camera=KITTI_CAMERA if mode < 2 else None)
+    view.scores = odds / 2
     view.past = None if mode % 2 else FEATURES
     belief = CORRECTION.combine(view, sigmoid(odds), FEATURES)
     needed, true = walk(CORRECTION.forests[mode // 2], FEATURES)
     for row, (score, _, age) in enumerate(FEATURES):
-        terms = [1, odds[row], score - age / 4, true[row]]
+        terms = [1, view.scores[row], np.arcsinh(view.scores[row]), score - age / 4, true[row]]
         expected = 1 / (1 + np.exp(-np.dot(CORRECTION.blends[mode][:, classes[row]], terms)))
         assert belief.scores[row] == pytest.approx(expected)
         assert belief.worth[row] == pytest.approx(max(odds[row], -0.5) + needed[row])

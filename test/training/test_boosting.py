@@ -18,7 +18,7 @@ LABELS = sigmoid(ODDS + effect(FEATURES)) > DRAWS
 
 
 def learned(labels=LABELS, weights=ONES, usable=(0, 1, 2, 3), features=FEATURES):
-    return fit_forest(features, ODDS, [Goal(labels, weights, np.array(usable), 60, 0.15)], seed=0)
+    return fit_forest(features, [Goal(ODDS, labels, weights, np.array(usable), 60, 0.15)], seed=0)
 
 
 def test_it_finds_a_known_correction_to_the_starting_odds():

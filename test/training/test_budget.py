@@ -6,6 +6,7 @@ from ctx_verifier.decision.pruning import Problem
 from ctx_verifier.training.budget import Coverage, fit_budget
 from ctx_verifier.training.folds import Folds
 from ctx_verifier.training.held_out import Fitted
+from ctx_verifier.training.pairs import Boxes
 from support.examples import street_examples
 from support.random_images import iou
 
@@ -34,7 +35,8 @@ def cut(worth, loss, sources=0):
     problem = Problem(Energy(worth, none, none, np.zeros(0)), rows < 0, (none, none))
     folds = Folds([], rows % 9, 0 * rows + sources, "", False)
     coverage, fitted = Coverage(rows, rows, 0 * rows, rows), Fitted(None, None, [problem], [0] * 4)
-    seen, absent = fit_budget(fitted, coverage, 0 * rows, 2, folds, 0.01).cuts(loss)[0]
+    boxes = Boxes(rows, 0 * rows, worth, rows > 0, rows >= 0)
+    seen, absent = fit_budget(fitted, coverage, boxes, 2, folds, 0.01).cuts(loss)[0]
     assert absent < -1000
     return seen
 

@@ -15,7 +15,7 @@ def taught(boxes, rules, kind="Car", **label):
     found = Detections(boxes, [0.9, 0.6][: len(boxes)], ["Car"] * len(boxes))
     recording = Recording("", [Frame(found)], [Labels([OBJECT], [kind], **label)])
     [example] = examples_of(recording, 0, ["car"], "probability", rules)
-    true, truth_weight, needed, need_weight = targets(example, rules)[:, -1]
+    true, truth_weight, needed, need_weight = targets(example)[:, -1]
     return true if truth_weight else None, needed if need_weight else None
 
 
