@@ -76,6 +76,7 @@ class ReadOptions:
 def with_options(notice: str) -> str:
     """A notice that names the command line's options in place of the node's parameters."""
     notice = re.sub(r"network_size to \[(\d+), (\d+)\]", r"network_size to \1x\2", notice)
+    notice = re.sub(r" \(--[a-z-]+\)", "", notice)  # Some notices give both spellings.
     return _PARAMETER.sub(lambda name: "--" + name[0].replace("_", "-"), notice)
 
 

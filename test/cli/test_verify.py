@@ -112,3 +112,10 @@ def test_stills_get_the_same_score_in_either_format(capsys, tmp_path):
     texts = [path.read_text() for path in sorted((tmp_path / "out").iterdir())]
     assert texts == ["", object_row(score=score), object_row(score=score)]
     assert "overwrite" in refuse(capsys, "verify", results, "-o", info, "--image-info", info)
+
+
+def test_a_warning_names_the_option_once(capsys, tmp_path, found):
+    rows = (row.rsplit(" ", 1) for row in (found / "0000.txt").read_text().splitlines())
+    logits = write(tmp_path / "logits.txt", *(f"{box} {float(p) + 2}\n" for box, p in rows))
+    warning = succeed(capsys, "verify", logits, "-o", tmp_path / "out.txt").err
+    assert "set --score-scale to logit" in warning
