@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import logging
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -75,12 +76,18 @@ def _read_config(path: Path) -> dict[str, Any]:
 
     from ctx_verifier.formats.text import read_text
 
+    class Loader(yaml.SafeLoader):
+        """Also reads 1e-3 as a number, which YAML 1.1 takes for text."""
+
+    exponent = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$")
+    Loader.add_implicit_resolver("tag:yaml.org,2002:float", exponent, None)
+    text = read_text(path)
     try:
-        values = yaml.safe_load(read_text(path))
+        values = yaml.load(text, Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(f"{path}:{line}: not valid YAML: {error.problem}") from None
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise InputError(f"{path}: not valid YAML: {error}") from None
     if not isinstance(values, dict | None):
         raise InputError(f"{path}:1: settings are `name: value` pairs")

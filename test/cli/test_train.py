@@ -62,6 +62,8 @@ def test_a_scene_term_is_learned_from_images_and_then_needs_them(capsys, tmp_pat
         ("seed: 1\nmethod: [", "c.yaml:2: not valid YAML"),
         ("- seed", "c.yaml:1: settings are"),
         ("sede: 1", "sede"),
+        ("seed: 2024-13-45", "not valid YAML"),
+        ("max_recall_loss: 5e-1", "0 to 0.2, not 0.5"),
         ("method: best", "best"),
     ],
 )
