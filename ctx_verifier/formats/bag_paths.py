@@ -17,6 +17,15 @@ def is_bag(path: Path) -> bool:
     return path.suffix in _SUFFIXES or path.name == "metadata.yaml"
 
 
+def bags_in(path: Path) -> dict[str, Path]:
+    """The bag that a path names, or the bag folders that it holds, by name. Else nothing."""
+    if is_bag(path):
+        return {bag_name(path): path}
+    if not path.is_dir() or any(path.glob("*.[tT][xX][tT]")):
+        return {}
+    return {file.parent.name: file.parent for file in sorted(path.glob("[!.]*/metadata.yaml"))}
+
+
 def bag_root(path: Path) -> Path:
     """The bag's folder, if the path names its metadata.yaml; else the path itself."""
     return path.parent if path.name == "metadata.yaml" else path

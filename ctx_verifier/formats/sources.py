@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from ctx_verifier.errors import InputError
-from ctx_verifier.formats.bag_paths import bag_name, is_bag
+from ctx_verifier.formats.bag_paths import bags_in
 from ctx_verifier.formats.coco import CocoResults
 from ctx_verifier.formats.kitti_folders import is_tracking, label_files, text_files
 from ctx_verifier.formats.kitti_object import KittiObject
@@ -23,14 +24,15 @@ def read_recordings(
     labels: str | os.PathLike[str] | None = None,
     options: ReadOptions | None = None,
 ) -> list[Recording]:
-    """Read a KITTI tracking file or folder, a KITTI object folder, COCO results or a bag.
+    """Read a KITTI tracking file or folder, a KITTI object folder, COCO results, or bags.
 
     Raises InputError for malformed input, and for labels that belong to other detections.
     """
     options = options or ReadOptions()
     source, truth = Path(detections), None if labels is None else Path(labels)
-    if is_bag(source):
-        recordings = [_read_bag(source, truth, options)]
+    if bags := bags_in(source):
+        picked = {name: bags[name] for name in options.pick(bags, source)}
+        recordings = _read_bags(picked, truth, options)
     else:
         recordings = open_files(source, truth, options).recordings
     if truth is not None:
@@ -44,6 +46,8 @@ def open_files(detections: Path, labels: Path | None, options: ReadOptions) -> D
     for path in paths:
         if not path.exists():
             raise InputError(f"{path}: no such file or folder")
+    if bags := bags_in(detections):
+        raise InputError(f"{detections}: holds bags; name one, such as {min(bags.values())}")
     if labels is not None and is_coco(labels) != is_coco(detections):
         raise InputError(
             f"{labels}: not in the format of {detections}; COCO results need a COCO instances "
@@ -65,12 +69,14 @@ def is_coco(path: Path) -> bool:
     return path.suffix.lower() == ".json"
 
 
-def _read_bag(path: Path, labels: Path | None, options: ReadOptions) -> Recording:
+def _read_bags(bags: dict[str, Path], labels: Path | None, options: ReadOptions) -> list[Recording]:
     # Imported here, as rosbags is slow to load and missing from apt.
     from ctx_verifier.formats.bag_recording import read_bag
 
-    [name] = options.pick([bag_name(path)], path)
-    if labels is None:
-        return read_bag(path, options.bag)
-    paired = label_files({name: path}, labels)
-    return with_labels(read_bag(path, options.bag, numbered=True), paired[name], options)
+    paired = {} if labels is None else label_files(bags, labels)
+    recordings = []
+    for name, path in bags.items():
+        # A link in a folder of bags gives its own name to its bag.
+        found = replace(read_bag(path, options.bag, numbered=bool(paired)), name=name)
+        recordings.append(with_labels(found, paired[name], options) if paired else found)
+    return recordings

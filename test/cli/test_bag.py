@@ -186,3 +186,18 @@ def test_bad_input_gets_one_line_and_no_output(tmp_path, capsys, monkeypatch, wo
     before = snapshot(tmp_path)
     assert cause in refuse(capsys, "bag", "-o", "out", *words.split())
     assert snapshot(tmp_path) == before
+
+
+def test_a_folder_of_bags_is_a_set_of_sequences(tmp_path, capsys):
+    found, labels = write_streets(tmp_path, seeds=range(3), frames=20)
+    folder = tmp_path / "bags"
+    for file in found.iterdir():
+        succeed(capsys, "bag", file, "-o", folder / file.stem)
+    for picked, names in ([], ["0000", "0001", "0002"]), (["--sequences", "2"], ["0002"]):
+        of_bags, of_files = (
+            json.loads(succeed(capsys, "evaluate", source, labels, "--json", *picked).out)
+            for source in (folder, found)
+        )
+        assert of_bags["sequences"] == names
+        assert of_bags["classes"] == of_files["classes"]
+    assert "holds bags; name one" in refuse(capsys, "verify", folder, "-o", tmp_path / "out")
