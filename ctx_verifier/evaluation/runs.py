@@ -8,6 +8,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ctx_verifier.arrays import Bools, Floats
+from ctx_verifier.formats.misfits import recording_misfit
 from ctx_verifier.frames import Frame
 from ctx_verifier.recordings import Recording
 from ctx_verifier.verdict import Verdict
@@ -23,10 +24,7 @@ def verify_recordings(
     """The verdict on each frame. Every recording starts with no history."""
     sizes = [len(recording.frames) for recording in recordings]
     if jobs == 1 or sum(sizes) - max(sizes, default=0) < _WORTH_PROCESSES:
-        return [
-            _verify(verifier, tqdm(each.frames, each.name, leave=False, disable=not progress))
-            for each in recordings
-        ]
+        return [_verify(verifier, each.frames, each.name, progress=progress) for each in recordings]
     longest_first = sorted(range(len(sizes)), key=lambda index: -sizes[index])
     calls = [(verifier, recordings[index].frames) for index in longest_first]
     runs = Workers(jobs, progress).map("verifying", _verify_packed, calls)
@@ -34,9 +32,14 @@ def verify_recordings(
     return [_unpack(each.frames, *packed[index]) for index, each in enumerate(recordings)]
 
 
-def _verify(verifier: Verifier, frames: Iterable[Frame]) -> list[Verdict]:
+def _verify(
+    verifier: Verifier, frames: Sequence[Frame], name: str = "", *, progress: bool = False
+) -> list[Verdict]:
     verifier.reset()
-    return [verifier.verify(frame) for frame in frames]
+    if notice := recording_misfit(frames):
+        return [Verdict.unchanged(frame.detections, [notice]) for frame in frames]
+    shown = tqdm(frames, name, leave=False, disable=not progress)
+    return [verifier.verify(frame) for frame in shown]
 
 
 def _verify_packed(verifier: Verifier, frames: Sequence[Frame]) -> tuple[Floats, Bools, list[Any]]:

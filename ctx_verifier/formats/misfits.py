@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ctx_verifier.arrays import Floats
-from ctx_verifier.frames import Camera
+from ctx_verifier.frames import Camera, Frame
 
 _CONSTANT_AFTER_BOXES = 30
 _STRAY_SHARE = 0.1
@@ -84,3 +86,15 @@ class ExtentWatch:
             )
             return notice, False
         return None
+
+
+def recording_misfit(frames: Sequence[Frame]) -> str | None:
+    """Why a whole recording must pass unchanged, as it would through the node; else None."""
+    found = [frame.detections for frame in frames if len(frame.detections)]
+    if not found:
+        return None
+    if ScoreWatch().check(np.concatenate([each.scores for each in found])):
+        return "every score is the same, which says nothing, so boxes pass unchanged"
+    if ExtentWatch(None).check(np.concatenate([each.boxes for each in found])):
+        return "boxes are fractions of the image, so they pass unchanged: write them in pixels"
+    return None
