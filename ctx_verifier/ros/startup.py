@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from importlib import import_module
+from os.path import expanduser
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,9 @@ def check_layout(message_type: Any) -> None:
 
 def build_verifier(parameters: Parameters) -> MessageVerifier:
     """Load the model and describe the detector to it."""
-    model = Model.load(parameters["model"]) if parameters["model"] else Model.bundled()
+    # No shell expands `model:=~/my.npz`. Path.expanduser would raise on an unknown `~name`.
+    path = expanduser(parameters["model"])  # noqa: PTH111
+    model = Model.load(path) if path else Model.bundled()
     verifier = Verifier(
         model,
         prune=parameters["prune"],

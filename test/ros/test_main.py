@@ -29,6 +29,7 @@ ROOT = Path(__file__).parents[2]
     ("parameters", "words"),
     [
         ({"model": "missing.npz"}, "missing.npz"),
+        ({"model": "~/missing.npz"}, str(Path.home() / "missing.npz")),
         ({"model": __file__}, "test_main.py"),
         ({"max_recall_loss": 7.0}, "max_recall_loss must be a number from 0 to"),
         ({"use_sim_time": 3}, "use_sim_time"),
