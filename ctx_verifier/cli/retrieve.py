@@ -50,11 +50,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     """Print the ranking, and write the contact sheet if one is asked for."""
     from ctx_verifier.formats.sources import read_recordings
-    from ctx_verifier.model import Model
     from ctx_verifier.retrieval import retrieve
 
     _check(args)
-    model = Model.load(args.model)
+    model = options.load_model(args)
     recordings = read_recordings(args.detections, None, options.read_options(args))
     query = _query(recordings, args.query, args.boxes)
     weight = 0.5 * bool(args.scene_model) if args.scene_weight is None else args.scene_weight

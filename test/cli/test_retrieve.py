@@ -74,6 +74,7 @@ def test_a_sheet_needs_no_images(capsys, tmp_path):
         ("--query 0/7 --scene-weight 0.5", "--scene-model"),
         ("--query 0/7 --scene-weight 2", "from 0 to 1"),
         ("--query 0/7 --model other.npz", "mrf"),
+        ("--query 0/7 --model bundled", "mrf"),
         ("--query 0/7 -o sheet.txt", ".png or .jpg"),
         ("--query 0/7 --images images -o images/0000/000007.png", "images"),
     ],
