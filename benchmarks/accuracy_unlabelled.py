@@ -11,6 +11,7 @@ from ctx_verifier.evaluation.evaluate import evaluate
 
 SOURCES = (*TRACKING_DETECTORS, "dpm", "frustum", "mot17")
 SCALES = {"pointrcnn": "logit", "dpm": "margin"}
+NOT_ADAPTED = ("frustum", "dpm")  # Stills, and a drive that is too short.
 CROP = np.array([220.0, 60, 1020, 375])
 
 
@@ -60,7 +61,7 @@ def one_fold(source, fold):
     for own in folds:
         unlabelled, test = split(drives, own)
         verdicts = {"": run(base, test, score_scale=scale)}
-        if source != "frustum":
+        if source not in NOT_ADAPTED:
             unlabelled = [replace(drive, labels=None) for drive in unlabelled]
             verdicts["adapted"] = run(adapt(unlabelled, base=base, jobs=1), test)
         if source == "yolox":

@@ -80,7 +80,8 @@ class Verifier:
         local = method.local(view)
         evidence = method.measure(view, local)
         belief = method.combiner.combine(view, local, evidence)
-        problem = pose_problem(view, local, belief.worth, method.coupling)
+        spared = self.model.budget.unmeasured(view)
+        problem = pose_problem(view, local, belief.worth, method.coupling, spared)
         cuts = self._cuts[view.mode][view.classes]
         pruned = prune(problem, cuts)
 

@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ctx_verifier import Detections, Frame, Labels, Model, Settings, Verifier, train
+from ctx_verifier import Camera, Detections, Frame, Labels, Model, Settings, Verifier, train
+from ctx_verifier.evaluation.evaluate import evaluate
+from ctx_verifier.evaluation.runs import verify_recordings
 from ctx_verifier.formats.sources import ReadOptions, read_recordings
 from ctx_verifier.frames import KITTI_CAMERA, canonical_class
 from support.examples import view_of
@@ -94,6 +96,18 @@ def test_2_the_bundled_model_keeps_its_budget_on_the_drive_that_it_never_saw(dat
     assert not model.trained_on(drive)
     assert joined(run(model, drive.frames[:20], score_scale=scale), "judged").all()
     assert max(losses(model, [drive], score_scale=scale).values()) <= 0.01
+
+
+def test_2_the_budget_holds_when_the_detector_reports_lower_scores_than_in_training(data):
+    kitti, crowds = data / "kitti-tracking", data / "mot17"
+    options = ReadOptions(("3", "4", "12", "14", "15", "17"))
+    drives = read_recordings(kitti / "detections/yolox", kitti / "label_02", options)
+    options = ReadOptions(("13",), Camera(1920, 1080), 25)
+    unseen = read_recordings(crowds / "detections/yolox", crowds / "label_02", options)
+    verdicts = verify_recordings(Verifier(train(drives, Settings(jobs=1))), unseen)
+    figures = evaluate(unseen, verdicts).pruning["pedestrian"]
+    assert figures.false_boxes_removed > 0
+    assert figures.objects_lost_percent <= 1
 
 
 def test_2_a_budget_of_zero_prunes_nothing(any_model):

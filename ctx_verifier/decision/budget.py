@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ctx_verifier.arrays import Floats
+from ctx_verifier.arrays import Bools, Floats
+from ctx_verifier.context.view import View
 from ctx_verifier.errors import InputError
 from ctx_verifier.parts import Part
 
@@ -32,13 +33,22 @@ class Budget(Part, kind="budget"):
     depths: (modes, classes, steps) cuts on a box's worth, rising.
     losses: (modes, classes, steps) an upper estimate of the share of covered objects lost, rising.
     default: the budget to use unless the user states one.
+    lowest: (classes,) the scores below which no loss was measured; None if the cuts hold for any.
     """
 
     depths: Floats
     losses: Floats
     default: float
+    lowest: Floats | None = None
 
     def cuts(self, loss: float) -> Floats:
         """(modes, classes) the deepest cuts that stay within a budget. Zero prunes nothing."""
         cuts: Floats = np.where(self.losses < loss, self.depths, KEEP_ALL).max(axis=2)
         return cuts
+
+    def unmeasured(self, view: View) -> Bools | bool:
+        """The boxes that score lower than any in training, as when a threshold is lowered.
+
+        All of them would fall below the cut, however many real objects that lost.
+        """
+        return self.lowest is not None and view.scores < self.lowest[view.classes]

@@ -28,14 +28,23 @@ class Problem(NamedTuple):
     duplicates: tuple[Ints, Ints]
 
 
-def pose_problem(view: View, local: Floats, worth: Floats, coupling: Coupling | None) -> Problem:
-    """Pruning a box costs its worth, plus the coupling's pairwise terms."""
+def pose_problem(
+    view: View,
+    local: Floats,
+    worth: Floats,
+    coupling: Coupling | None,
+    spared: Bools | bool = False,
+) -> Problem:
+    """Pruning a box costs its worth, plus the coupling's pairwise terms.
+
+    spared: boxes to protect like the sure ones.
+    """
     if coupling is None:
         energy = Energy(worth, _NO_BOXES, _NO_BOXES, np.zeros(0))
     else:
         pairwise = coupling.energy(view, local)
         energy = Energy(pairwise.linear + worth, *pairwise[1:])
-    return Problem(energy, local >= SURE, view.duplicates)
+    return Problem(energy, (local >= SURE) | spared, view.duplicates)
 
 
 def join(problems: Sequence[Problem]) -> Problem:

@@ -134,13 +134,24 @@ class MessageVerifier:
                 return Answer(data, reading.notices, message)
             verdict = self.verifier.verify(reading.frame)
             verified = message.rewrite(verdict.scores, verdict.keep)
-            return Answer(verified, reading.notices + verdict.notices, message, verdict)
+            notices = reading.notices + verdict.notices + self._camera_notice()
+            return Answer(verified, notices, message, verdict)
         except InputError as error:
             return Answer(data, (f"a message passed unchanged: {error}",), message, fault=True)
         except Exception as error:  # a planner needs its boxes more than it needs our verdict
             self.verifier.reset()
             notice = f"a message passed unchanged after a fault: {error!r}"
             return Answer(data, (notice,), message, fault=True)
+
+    def _camera_notice(self) -> tuple[str, ...]:
+        own, given = self.verifier.model.camera, self.reader.camera
+        if own is None or (given and own.resembles(given)):
+            return ()
+        found = f"these are {given.width}x{given.height}" if given else "their size is unknown"
+        return (
+            f"the model was trained on {own.width}x{own.height} images and {found}, so places in "
+            "the image are not used: check image_size",
+        )
 
     def pass_on(self, data: bytes, notice: str) -> Answer:
         """Answer a message without judging it."""

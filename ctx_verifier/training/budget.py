@@ -19,6 +19,7 @@ from ctx_verifier.training.pairs import Boxes
 _SHARES = np.geomspace(2e-4, 2 * MAX_RECALL_LOSS, 48)
 _STANDARD_ERRORS = 1.0
 _FEW_OBJECTS = 50
+_SCORE_SLACK = 0.1
 # Blocks of one recording share their setting, so they understate the loss elsewhere by this much.
 _UNSEEN_DRIVE = 3.0
 
@@ -71,7 +72,11 @@ def fit_budget(
     depths[:, np.bincount(classes[boxes.known & ~boxes.true], minlength=class_count) == 0] = (
         KEEP_ALL
     )
-    return Budget(depths, losses * (_UNSEEN_DRIVE if folds.by_time else 1), default)
+    losses *= _UNSEEN_DRIVE if folds.by_time else 1
+    lowest = np.full(class_count, np.inf)
+    np.minimum.at(lowest, classes, boxes.scores - _SCORE_SLACK)
+    # A model for unknown detectors prunes no box for its score alone, however low.
+    return Budget(depths, losses, default, None if folds.sources.any() else lowest)
 
 
 def _curves(

@@ -274,3 +274,14 @@ def test_the_class_lists_have_the_published_numbers():
     assert class_table("car, person") == {0: "car", 1: "person"}
     with pytest.raises(InputError, match="coco80, coco91"):
         class_table("coco")
+
+
+@pytest.mark.parametrize(
+    ("camera", "found"),
+    [(KITTI_CAMERA, None), (None, "unknown"), (Camera(1920, 1080), "1920x1080")],
+)
+def test_a_model_says_when_it_does_not_have_its_own_camera(street_model, camera, found):
+    data = cdr.encode(Detections([[700, 170, 800, 240]], [0.9], ["car"]), 1)
+    answer = MessageVerifier(Verifier(street_model), camera=camera).answer(data)
+    assert answer.verdict.judged.all()
+    assert [found in notice for notice in answer.notices] == ([True] if found else [])
