@@ -43,7 +43,7 @@ def check_parts(classes: Sequence[str], method: Method, budget: Budget) -> None:
     count = len(classes)
     require(count and all(isinstance(name, str) for name in classes), "its classes are not names")
     require(
-        len(method.calibration.log_odds) == count
+        len(method.calibration.log_odds) == len(budget.lowest) == count
         and budget.depths.shape == budget.losses.shape
         and budget.cuts(check_budget(budget.default)).shape == (MODES, count),
         "its arrays do not fit its classes",

@@ -33,22 +33,22 @@ class Budget(Part, kind="budget"):
     depths: (modes, classes, steps) cuts on a box's worth, rising.
     losses: (modes, classes, steps) an upper estimate of the share of covered objects lost, rising.
     default: the budget to use unless the user states one.
-    lowest: (classes,) the scores below which no loss was measured; None if the cuts hold for any.
+    lowest: (classes,) the scores below which no loss was measured.
     """
 
     depths: Floats
     losses: Floats
     default: float
-    lowest: Floats | None = None
+    lowest: Floats
 
     def cuts(self, loss: float) -> Floats:
         """(modes, classes) the deepest cuts that stay within a budget. Zero prunes nothing."""
         cuts: Floats = np.where(self.losses < loss, self.depths, KEEP_ALL).max(axis=2)
         return cuts
 
-    def unmeasured(self, view: View) -> Bools | bool:
+    def unmeasured(self, view: View) -> Bools:
         """The boxes that score lower than any in training, as when a threshold is lowered.
 
         All of them would fall below the cut, however many real objects that lost.
         """
-        return self.lowest is not None and view.scores < self.lowest[view.classes]
+        return view.scores < self.lowest[view.classes]

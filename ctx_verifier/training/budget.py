@@ -75,8 +75,7 @@ def fit_budget(
     losses *= _UNSEEN_DRIVE if folds.by_time else 1
     lowest = np.full(class_count, np.inf)
     np.minimum.at(lowest, classes, boxes.scores - _SCORE_SLACK)
-    # A model for unknown detectors prunes no box for its score alone, however low.
-    return Budget(depths, losses, default, None if folds.sources.any() else lowest)
+    return Budget(depths, losses, default, lowest)
 
 
 def _curves(

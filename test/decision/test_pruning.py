@@ -78,7 +78,7 @@ def test_joined_frames_are_pruned_as_each_is_alone():
 
 def test_a_budget_buys_each_class_the_deepest_cut_that_it_covers():
     depths, losses = [[-3, -1, 2], [-2, 0, 1]], [[0, 0.005, 0.1], [0.02, 0.03, 0.04]]
-    budget = Budget(np.array([depths], float), np.array([losses]), 0.01)
+    budget = Budget(np.array([depths], float), np.array([losses]), 0.01, np.zeros(2))
     assert budget.cuts(0.05).tolist() == [[-1, 1]]
     assert budget.cuts(0.001)[0, 0] == -3
     assert budget.cuts(0.01)[0, 1] < -1000
