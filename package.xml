@@ -6,6 +6,8 @@
   <description>Rescore and prune the boxes of any 2D object detector by their context.</description>
   <maintainer email="maintainers@users.noreply.ctxverifier.example">Ctxverifier maintainers</maintainer>
   <license>Apache-2.0</license>
+  <!-- The bundled model only, as it is trained on KITTI and MOT17. -->
+  <license>CC-BY-NC-SA-3.0</license>
 
   <exec_depend>ament_index_python</exec_depend>
   <exec_depend>cv_bridge</exec_depend>
