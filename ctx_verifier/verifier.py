@@ -92,6 +92,6 @@ class Verifier:
         keep = ~rejected if self.prune else np.ones_like(rejected)
         verdict = Verdict(frame.detections, scores, judged, rejected, keep, tuple(notices))
         if np.count_nonzero(pruned):
-            case = (view.mode, evidence, local, belief, cuts, pruned, view.duplicates)
+            case = (view.mode, evidence, belief, cuts, pruned, view.duplicates)
             verdict.explain = partial(explain, method.combiner, *case)
         return verdict

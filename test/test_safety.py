@@ -110,6 +110,17 @@ def test_2_the_budget_holds_when_the_detector_reports_lower_scores_than_in_train
     assert figures.objects_lost_percent <= 1
 
 
+def test_2_the_cautious_method_keeps_its_budget_after_training_on_few_drives(data):
+    paths = data / "kitti-tracking/detections/yolox", data / "kitti-tracking/label_02"
+    drives, unseen = (
+        read_recordings(*paths, ReadOptions(names))
+        for names in (("3", "4", "15", "17"), ("0", "1", "11"))
+    )
+    verifier = Verifier(train(drives, Settings(method="cautious", jobs=1)))
+    figures = evaluate(unseen, verify_recordings(verifier, unseen)).pruning.values()
+    assert max(each.objects_lost_percent for each in figures) <= 1
+
+
 def test_2_a_budget_of_zero_prunes_nothing(any_model):
     assert not joined(run(any_model, unseen_drive().frames), "keep").all()
     assert joined(run(any_model, unseen_drive().frames, max_recall_loss=0), "keep").all()

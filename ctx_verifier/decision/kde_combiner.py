@@ -1,4 +1,8 @@
-"""How Oramas et al. turn the local and relational scores into one."""
+"""How Oramas et al. turn the local and relational scores into one.
+
+The paper does not prune. Here a box's worth is the detector's own score: the densities' tails
+change too much from one fit to the next for a cut on them to keep the recall budget.
+"""
 
 from __future__ import annotations
 
@@ -24,8 +28,7 @@ class KdeCombiner(Combiner, kind="kde_combiner"):
         relational = evidence[:, 0]
         only = np.zeros(len(view), dtype=np.intp)
         odds = self.posterior.log_odds(np.column_stack([local, relational]), only)
-        worth = np.where(relational == local, logit(local), odds)
-        return Belief(sigmoid(worth), worth)
+        return Belief(sigmoid(np.where(relational == local, logit(local), odds)), view.scores)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,4 +37,4 @@ class RelationalOnly(Combiner, kind="relational_only"):
 
     def combine(self, view: View, local: Floats, evidence: Floats) -> Belief:
         """Publish the relational score."""
-        return Belief(evidence[:, 0], logit(evidence[:, 0]))
+        return Belief(evidence[:, 0], view.scores)

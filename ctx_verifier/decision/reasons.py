@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from ctx_verifier.arrays import Bools, Floats, Ints
-from ctx_verifier.context.calibration import sigmoid
 from ctx_verifier.context.features import DUPLICATE, LOW_SCORE, MISFIT
 from ctx_verifier.decision.method import Belief, Combiner
 
@@ -16,7 +15,6 @@ def explain(
     combiner: Combiner,
     mode: int,
     evidence: Floats,
-    local: Floats,
     belief: Belief,
     cuts: Floats,
     pruned: Bools,
@@ -40,5 +38,5 @@ def explain(
             decisive = weight > max(cuts[row] - belief.worth[row], _NOTABLE)
             reasons.append(reason if decisive else LOW_SCORE)
         else:
-            reasons.append(MISFIT if local[row] >= sigmoid(cuts[row]) else LOW_SCORE)
+            reasons.append(MISFIT if belief.worth[row] >= cuts[row] else LOW_SCORE)
     return reasons

@@ -16,12 +16,11 @@ TREES = Correction((TREE,), (0,), (), -100, np.zeros(2), (), (ODD_SHAPE, UNSEEN)
 NO_BLAME = SvmRescorer(np.zeros(4), np.zeros((1, 0)), 0)
 
 
-def reasons(combiner, evidence=(0, 0), worth=-0.5, local=0.5, pruned=(False, True), copies=False):
+def reasons(combiner, evidence=(0, 0), worth=-0.5, pruned=(False, True), copies=False):
     """For two boxes under a cut at zero, of which the second is described."""
     duplicates = np.array([[0, 1], [1, 0]])[:, : 2 * copies]
     belief, values = Belief(np.zeros(2), np.array([-9, worth])), np.array([(0, 0), evidence])
-    locals_, cuts = np.array([0.1, local]), np.zeros(2)
-    return explain(combiner, 0, values, locals_, belief, cuts, np.array(pruned), duplicates)
+    return explain(combiner, 0, values, belief, np.zeros(2), np.array(pruned), duplicates)
 
 
 @pytest.mark.parametrize(
@@ -43,5 +42,5 @@ def test_only_a_copy_of_a_kept_box_is_a_duplicate():
 
 
 def test_without_blame_a_box_that_its_score_would_keep_is_a_misfit():
-    assert reasons(NO_BLAME, local=0.6) == [MISFIT]
-    assert reasons(NO_BLAME, local=0.4) == [LOW_SCORE]
+    assert reasons(NO_BLAME, worth=0.4) == [MISFIT]
+    assert reasons(NO_BLAME, worth=-0.4) == [LOW_SCORE]
