@@ -113,14 +113,14 @@ class Model:
 
     def trained_on(self, recording: Recording) -> bool:
         """Whether a labelled recording was in the training data, under any name or detector."""
-        has_objects = any(map(len, recording.labels or ()))
+        has_objects = any(map(len, recording.labelled.values()))
         return has_objects and fingerprint(recording) in self.info["fingerprints"]
 
 
 def fingerprint(recording: Recording) -> str:
     """A digest of a recording's labelled boxes, which identify the drive."""
     digest = hashlib.sha256()
-    for labels in recording.labels or ():
+    for labels in recording.labelled.values():
         digest.update(np.sort(labels.boxes, axis=None).round().astype("<i8").tobytes())
     return digest.hexdigest()[:16]
 

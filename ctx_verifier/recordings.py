@@ -69,14 +69,15 @@ class Recording:
     """The frames of one drive in time order, or a set of stills.
 
     labels: one entry for each frame, or None when unlabelled. A frame that has objects but no
-        detections is listed too, since its objects are misses.
+        detections is listed too, since its objects are misses. An entry is None for a frame that
+        was not labelled: it gives history, but is neither learned from nor scored.
     frame_names: each frame's number or image id in its file, for finding its image.
     source: the detector or data set. Training on several gives a model for unseen ones.
     """
 
     name: str
     frames: Sequence[Frame]
-    labels: Sequence[Labels] | None = None
+    labels: Sequence[Labels | None] | None = None
     frame_names: Sequence[str] | None = None
     source: str = ""
 
@@ -85,3 +86,8 @@ class Recording:
             raise InputError(
                 f"{self.name}: {len(self.frames)} frames, but labels for {len(self.labels)}"
             )
+
+    @property
+    def labelled(self) -> dict[int, Labels]:
+        """The labels of the frames that were labelled, by index into `frames`."""
+        return {index: each for index, each in enumerate(self.labels or ()) if each is not None}

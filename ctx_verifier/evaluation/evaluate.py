@@ -108,9 +108,9 @@ def score(images: Sequence[Image], classes: Sequence[str], protocol: str) -> dic
 def images_by_stage(
     recordings: Sequence[Recording], verdicts: Sequence[Sequence[Verdict]] | None
 ) -> dict[str, list[Image]]:
-    """Every frame's boxes with its labels: `raw`, and with verdicts `verified` and `pruned`."""
+    """Each labelled frame's boxes and labels: `raw`, and with verdicts `verified` and `pruned`."""
     for recording in recordings:
-        if recording.labels is None:
+        if recording.labels is None or (recording.frames and not recording.labelled):
             raise InputError(f"{recording.name}: has no labels to be scored against")
     labels = [entry for recording in recordings for entry in recording.labels or ()]
     stages: dict[str, list[Detections]] = {
@@ -120,7 +120,12 @@ def images_by_stage(
         answers = [verdict for run in verdicts for verdict in run]
         stages["verified"] = [verdict.input.with_scores(verdict.scores) for verdict in answers]
         stages["pruned"] = [verdict.detections for verdict in answers]
-    return {stage: list(zip(found, labels, strict=True)) for stage, found in stages.items()}
+    return {
+        stage: [
+            (boxes, truth) for boxes, truth in zip(found, labels, strict=True) if truth is not None
+        ]
+        for stage, found in stages.items()
+    }
 
 
 def _spellings(names: list[str]) -> dict[str, str]:

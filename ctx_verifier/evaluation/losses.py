@@ -106,9 +106,8 @@ def pruning_figures(
     """The figures of each class that has boxes, by canonical name."""
     tallies: dict[str, _Tally] = defaultdict(_Tally)
     for drive, (recording, answers) in enumerate(zip(recordings, verdicts, strict=True)):
-        for frame, (labels, verdict) in enumerate(
-            zip(recording.labels or (), answers, strict=True)
-        ):
+        for frame, labels in recording.labelled.items():
+            verdict = answers[frame]
             if len(verdict.input):
                 _count_false(tallies, verdict, labels, rules)
                 _count_lost(tallies, verdict, labels, rules, drive, frame)

@@ -24,7 +24,7 @@ def check_pairing(recordings: Sequence[Recording], detections: Path, labels: Pat
     for recording in recordings:
         _check_size(recording, detections)
     boxes = [_count(frame.detections for frame in run.frames) for run in recordings]
-    objects = [_count(run.labels or ()) for run in recordings]
+    objects = [_count(run.labelled.values()) for run in recordings]
     detected, labelled = set().union(*boxes), set().union(*objects)
     if not detected:
         return
@@ -54,7 +54,7 @@ def _check_size(recording: Recording, detections: Path) -> None:
     for name, frame, labels in zip(
         recording.frame_names or (), recording.frames, recording.labels or (), strict=True
     ):
-        if len(frame.detections) * len(labels) > MAX_PAIRS:
+        if labels and len(frame.detections) * len(labels) > MAX_PAIRS:
             raise InputError(
                 f"{detections}: frame {name} of {recording.name} has {len(frame.detections):,} "
                 f"boxes and {len(labels):,} labels; their product may be {MAX_PAIRS:,} at most"
@@ -65,6 +65,7 @@ def _agrees(recording: Recording) -> bool:
     return any(
         canonical_class(frame.detections.classes[row]) == canonical_class(labels.classes[column])
         for frame, labels in zip(recording.frames, recording.labels or (), strict=True)
+        if labels
         for row, column in zip(
             *(ious(frame.detections.boxes, labels.boxes) >= _NEAR_IOU).nonzero(), strict=True
         )
@@ -73,7 +74,7 @@ def _agrees(recording: Recording) -> bool:
 
 def _warn_if_labels_end_early(recording: Recording, labels: Path) -> None:
     boxes = [len(frame.detections) for frame in recording.frames]
-    end = max((n for n, truth in enumerate(recording.labels or (), 1) if len(truth)), default=0)
+    end = max((n for n, truth in enumerate(recording.labels or (), 1) if truth), default=0)
     if (late := sum(boxes[end:])) >= max(_PLENTY, sum(boxes) / 4):
         _log.warning(
             "%s: %d boxes of %s come after its last label, and so count as false",

@@ -105,10 +105,9 @@ def tabulate(
 def _measure(
     drive: Sequence[Example], evidence: Sequence[Evidence], coupling: Coupling | None
 ) -> tuple[Floats, Ints, Floats, Problem]:
-    past, values, modes, problems = history.History(), [], [], []
+    values, modes, problems = [], [], []
     for example in drive:
         view, nothing = replace(example.view), np.zeros(len(example.view))
-        view.past = past.update(view)
         values.append(np.concatenate([kind.measure(view, nothing) for kind in evidence], axis=1))
         modes.append(np.full(len(view), view.mode))
         problems.append(pose_problem(view, nothing, nothing, coupling))

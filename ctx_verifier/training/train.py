@@ -81,10 +81,10 @@ def _classes(recordings: Sequence[Recording]) -> tuple[str, ...]:
     detected: set[str] = set()
     labelled: set[str] = set()
     for recording in recordings:
-        if recording.labels is None:
+        if recording.labels is None or (recording.frames and not recording.labelled):
             raise InputError(f"{recording.name}: has no labels to train on")
         detected.update(*(frame.detections.classes for frame in recording.frames))
-        labelled.update(*(labels.classes for labels in recording.labels))
+        labelled.update(*(labels.classes for labels in recording.labelled.values()))
     found, known = ({canonical_class(name) for name in names} for names in (detected, labelled))
     if not found & known - {DONT_CARE}:
         raise InputError(

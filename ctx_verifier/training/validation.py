@@ -87,7 +87,7 @@ def _images(
         for each, scores in scored
     ]
     # Counted, as the frames of a still scene may share one Labels.
-    others = Counter(labels for recording in recordings for labels in recording.labels or ())
+    others = Counter(labels for recording in recordings for labels in recording.labelled.values())
     others.subtract(labels for _, labels in images)
     nothing = Detections([], [], [])
     return images + [(nothing, labels) for labels in others.elements()]

@@ -53,9 +53,8 @@ def card(mistake: Mistake, images: ImageFolder | None) -> Html:
 def _mistakes(study: Study) -> Iterator[Mistake]:
     rules = BOX_RULES[study.evaluation.protocol]
     for recording, verdicts in zip(study.recordings, study.verdicts or (), strict=True):
-        for index, (labels, verdict) in enumerate(
-            zip(recording.labels or (), verdicts, strict=True)
-        ):
+        for index, labels in recording.labelled.items():
+            verdict = verdicts[index]
             if not verdict.keep.all():
                 outcomes, _ = match(verdict.input.with_scores(verdict.scores), labels, rules)
                 frame = recording.frame_names[index] if recording.frame_names else str(index)
