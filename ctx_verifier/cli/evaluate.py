@@ -67,6 +67,7 @@ def _study(args: argparse.Namespace) -> Study:
         verdicts,
         protocol,
         every_class=is_coco(args.labels),
+        score_scale=args.score_scale,
         progress=options.show_progress(),
     )
     if not figures.raw:

@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from ctx_verifier.errors import InputError
 from ctx_verifier.evaluation.coco import coco_figures
+from ctx_verifier.evaluation.downstream import ThresholdFigures, downstream_figures
 from ctx_verifier.evaluation.kitti import kitti_figures
 from ctx_verifier.evaluation.losses import PruningFigures, pruning_figures
 from ctx_verifier.evaluation.matching import BOX_RULES
@@ -26,9 +27,10 @@ class Evaluation:
 
     names: each class as the labels spell it.
     raw: the detector's ranking.
-    verified: the new ranking, before pruning. Empty without verdicts, like the two below.
+    verified: the new ranking, before pruning. Empty without verdicts, like those below.
     pruned: the boxes that are published.
     pruning: what pruning removed and lost, for each class that has boxes.
+    downstream: raw beside published at each threshold, for the same classes.
     """
 
     protocol: str
@@ -37,6 +39,7 @@ class Evaluation:
     verified: dict[str, Figures] = field(default_factory=dict)
     pruned: dict[str, Figures] = field(default_factory=dict)
     pruning: dict[str, PruningFigures] = field(default_factory=dict)
+    downstream: dict[str, list[ThresholdFigures]] = field(default_factory=dict)
 
     @property
     def stages(self) -> dict[str, dict[str, Figures]]:
@@ -53,6 +56,7 @@ class Evaluation:
         """Plain values, class by class."""
         parts: dict[str, Any] = dict(self.stages)
         parts["pruning"] = {name: asdict(figures) for name, figures in self.pruning.items()}
+        parts["downstream"] = {name: [*map(asdict, rows)] for name, rows in self.downstream.items()}
         classes = {
             shown: {part: figures[name] for part, figures in parts.items() if name in figures}
             for name, shown in self.names.items()
@@ -70,11 +74,13 @@ def evaluate(
     protocol: str = "driving",
     *,
     every_class: bool = False,
+    score_scale: str | None = None,
     progress: bool = False,
 ) -> Evaluation:
     """Score labelled recordings, and the verdicts on their frames if given.
 
     The classes scored are those that the detector reports, or with `every_class` all labelled ones.
+    score_scale: the detector's, for the downstream thresholds; found from its scores when None.
     """
     if protocol not in BOX_RULES:
         raise InputError(f"the protocol is one of {', '.join(BOX_RULES)}, not {protocol!r}")
@@ -90,8 +96,18 @@ def evaluate(
         protocol,
         {name: labelled.get(name) or detected[name] for name in classes},
         pruning=pruning_figures(recordings, verdicts, BOX_RULES[protocol]) if verdicts else {},
+        downstream=_downstream(recordings, verdicts, score_scale) if verdicts else {},
         **figures,
     )
+
+
+def _downstream(
+    recordings: Sequence[Recording], verdicts: Sequence[Sequence[Verdict]], stated: str | None
+) -> dict[str, list[ThresholdFigures]]:
+    from ctx_verifier.training.train import score_scale_of
+
+    frames = [frame for recording in recordings for frame in recording.frames]
+    return downstream_figures(recordings, verdicts, stated or score_scale_of(frames, None))
 
 
 def score(images: Sequence[Image], classes: Sequence[str], protocol: str) -> dict[str, Figures]:

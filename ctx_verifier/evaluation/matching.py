@@ -33,6 +33,13 @@ def covers(detections: Detections, labels: Labels) -> Bools:
     return (ious(detections.boxes, labels.boxes) >= COVER_IOU) & objects(labels)
 
 
+def in_dont_care(detections: Detections, labels: Labels) -> Bools:
+    """(n,) the boxes of which over half lies in one DontCare region."""
+    inside = intersections(detections.boxes, labels.boxes[~objects(labels)])
+    mostly: Bools = (inside > 0.5 * areas(detections.boxes)[:, None]).any(axis=1)
+    return mostly
+
+
 def match(detections: Detections, labels: Labels, protocol: str) -> tuple[Ints, Ints]:
     """Each box's outcome (TRUE, FALSE or IGNORED), and the label that it took or -1."""
     overlap = ious(detections.boxes, labels.boxes)
@@ -54,8 +61,7 @@ def match(detections: Detections, labels: Labels, protocol: str) -> tuple[Ints, 
 
     if protocol == "driving":
         excused = (near & is_object & ~(same & counts)).any(axis=1)
-        inside = intersections(detections.boxes, labels.boxes[~is_object])
-        excused |= (inside > 0.5 * areas(detections.boxes)[:, None]).any(axis=1)
+        excused |= in_dont_care(detections, labels)
         excused |= detections.boxes[:, 3] - detections.boxes[:, 1] < MIN_HEIGHT
     else:
         excused = (near & same & ~counts).any(axis=1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ctx_verifier.evaluation.downstream import MIN_OBJECTS_PERCENT
 from ctx_verifier.evaluation.evaluate import Evaluation
 from ctx_verifier.evaluation.kitti import DIFFICULTIES
 from ctx_verifier.evaluation.rankings import Figures
@@ -33,11 +34,11 @@ class Table(NamedTuple):
 
 
 def tables(study: Study) -> list[Table]:
-    """The ranking's figures, and with a verifier those of pruning and of tracks."""
+    """The ranking's figures, and with a verifier those of pruning, tracks and thresholds."""
     found = [_ranking(study.evaluation)]
     if study.verifier:
         found += [_pruning(study.evaluation, study.verifier.max_recall_loss)]
-        found += [_tracks(study.evaluation)]
+        found += [_tracks(study.evaluation), _downstream(study.evaluation)]
     return [table for table in found if table.rows]
 
 
@@ -63,6 +64,15 @@ def caveats(study: Study) -> list[str]:
         if study.verifier and of.objects_lost > study.verifier.max_recall_loss * of.objects_covered
     ]:
         found.append(f"Pruning lost more objects than its budget allows: {', '.join(over)}")
+    if short := [
+        f"{study.evaluation.names[name]} (at {', '.join(thresholds)})"
+        for name, rows in study.evaluation.downstream.items()
+        if (thresholds := [f"{row.threshold:g}" for row in rows if row.falls_short])
+    ]:
+        found.append(
+            f"A threshold keeps under {MIN_OBJECTS_PERCENT}% of the raw boxes' objects: "
+            + ", ".join(short)
+        )
     return found
 
 
@@ -136,6 +146,24 @@ def _tracks(evaluation: Evaluation) -> Table:
     ]
     header = ["class", "never published", "longest dropout", "delay of 0 or 1", "longest delay"]
     return Table("Objects over time (dropouts and delays in frames)", header, rows)
+
+
+def _downstream(evaluation: Evaluation) -> Table:
+    rows = [
+        [
+            evaluation.names[name],
+            f"{of.threshold:g}",
+            f"{of.raw_objects} -> {of.objects}",
+            _cell(of.objects_percent, "{:.1f}%"),
+            str(of.objects_lost),
+            f"{of.raw_boxes_on_nothing} -> {of.boxes_on_nothing}",
+            _cell(of.tracks_on_time_percent, f"{{:.1f}}% ({of.tracks_on_time} of {of.tracks})"),
+        ]
+        for name, figures in evaluation.downstream.items()
+        for of in figures
+    ]
+    header = ["class", "threshold", "objects", "of raw", "lost", "boxes on nothing", "on time"]
+    return Table("Downstream of a threshold (raw -> published)", header, rows, labels=2)
 
 
 def _cell(value: float | None, form: str) -> str:

@@ -34,6 +34,13 @@ def test_the_table_shows_the_figures_of_the_json(capsys, tmp_path):
         assert f"Car {stage} {car[stage]['ap']:.2f} {car[stage]['ceiling']:.2f}" in text
     assert "({objects_lost} of {objects_covered})".format(**car["pruning"]) in text
     assert "Car {tracks_never_published} of {tracks}".format(**car["pruning"]) in text
+    assert [row["threshold"] for row in car["downstream"]] == [0.3, 0.5, 0.7, 0.85]
+    for row in car["downstream"]:
+        shown = (
+            "Car {threshold} {raw_objects} -> {objects} {objects_percent:.1f}% {objects_lost} "
+            "{raw_boxes_on_nothing} -> {boxes_on_nothing} {tracks_on_time_percent:.1f}% "
+        )
+        assert shown.format(**row) in text
 
 
 @pytest.mark.parametrize("protocol", ["driving", "kitti", "voc"])
