@@ -4,9 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ctx_verifier import notices
     from ctx_verifier.errors import InputError
     from ctx_verifier.frames import Camera, Detections, Frame
     from ctx_verifier.model import Model
+    from ctx_verifier.notices import Notice
     from ctx_verifier.recordings import Labels, Recording
     from ctx_verifier.training.adapt import adapt
     from ctx_verifier.training.settings import Settings
@@ -22,11 +24,13 @@ __all__ = [
     "InputError",
     "Labels",
     "Model",
+    "Notice",
     "Recording",
     "Settings",
     "Verdict",
     "Verifier",
     "adapt",
+    "notices",
     "train",
 ]
 
@@ -37,6 +41,7 @@ _HOMES = {
     "InputError": "errors",
     "Labels": "recordings",
     "Model": "model",
+    "Notice": "notices",
     "Recording": "recordings",
     "Settings": "training.settings",
     "Verdict": "verdict",

@@ -15,7 +15,7 @@ from ctx_verifier.errors import InputError
 from ctx_verifier.frames import Frame
 from ctx_verifier.model import Model
 from ctx_verifier.recordings import Recording
-from ctx_verifier.screening import Screen, WrongScaleError
+from ctx_verifier.screening import Screen
 
 
 class Pair(NamedTuple):
@@ -113,8 +113,6 @@ class _Describer:
             if view is None:
                 return None
             relations = sigmoid(self._context.pair_log_odds(view))
-        except CannotJudgeError as cause:
-            raise InputError(str(cause)) from None
-        except WrongScaleError:
-            raise InputError("the model takes scores from 0 to 1, and these are not") from None
+        except CannotJudgeError as error:
+            raise InputError(error.notice.cause) from None
         return _Windows(np.flatnonzero(judged), view.classes, self._method.local(view), relations)

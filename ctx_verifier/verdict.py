@@ -10,6 +10,7 @@ import numpy as np
 
 from ctx_verifier.arrays import Bools, Floats
 from ctx_verifier.frames import Detections
+from ctx_verifier.notices import Notice
 
 
 @dataclass(eq=False)
@@ -20,7 +21,7 @@ class Verdict:
     judged: False where a box passes unchanged because it cannot be judged.
     rejected: the boxes that the MRF rejects, also when pruning is switched off.
     keep: the boxes to publish: all but the rejected ones, or all when pruning is switched off.
-    notices: why boxes passed unchanged, one sentence for each cause.
+    notices: why boxes passed unchanged or were judged on less evidence; `str` gives a sentence.
     explain: works out `reasons`, which costs about as much as verifying.
     """
 
@@ -29,11 +30,11 @@ class Verdict:
     judged: Bools
     rejected: Bools
     keep: Bools
-    notices: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
     explain: Callable[[], list[str]] = field(default=list, repr=False)
 
     @classmethod
-    def unchanged(cls, detections: Detections, notices: Sequence[str]) -> Verdict:
+    def unchanged(cls, detections: Detections, notices: Sequence[Notice]) -> Verdict:
         """The verdict on a frame of which nothing was judged."""
         nothing = np.zeros(len(detections), dtype=np.bool_)
         scores = detections.scores.copy()

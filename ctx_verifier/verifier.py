@@ -13,8 +13,7 @@ from ctx_verifier.decision.pruning import pose_problem, prune
 from ctx_verifier.decision.reasons import explain
 from ctx_verifier.frames import Frame
 from ctx_verifier.model import Model
-from ctx_verifier.scale_guard import ScaleGuard
-from ctx_verifier.screening import MAX_BOXES, Screen
+from ctx_verifier.screening import MAX_BOXES, Screen, StreamScreen
 from ctx_verifier.verdict import Verdict
 
 __all__ = ["MAX_BOXES", "MAX_RECALL_LOSS", "Verifier"]
@@ -43,9 +42,12 @@ class Verifier:
         self.prune = prune
         self.rescore = rescore
         self.max_recall_loss = model.budget.default if max_recall_loss is None else max_recall_loss
-        screen = Screen(model.classes, score_scale or model.score_scale, model.camera)
-        self._screen = ScaleGuard(screen, stated=score_scale is not None)
         self._history = History() if history and model.method.uses_history else None
+        self._screen = StreamScreen(
+            Screen(model.classes, score_scale or model.score_scale, model.camera),
+            scale_confirmed=score_scale == model.score_scale,
+            needs_stamps=self._history is not None,
+        )
 
     @property
     def max_recall_loss(self) -> float:
@@ -67,16 +69,18 @@ class Verifier:
         """Rescore and prune one frame's boxes. Those that cannot be judged pass unchanged."""
         try:
             return self._judge(frame)
-        except CannotJudgeError as cause:
-            return Verdict.unchanged(frame.detections, [str(cause)])
+        except CannotJudgeError as error:
+            return Verdict.unchanged(frame.detections, [error.notice])
 
     def _judge(self, frame: Frame) -> Verdict:
-        view, judged, notices = self._screen(frame)
+        view, judged, notices, held = self._screen(frame)
         if view is None:
             return Verdict.unchanged(frame.detections, notices)
         method = self.model.method
         if self._history:
             view.past = self._history.update(view)
+        if held:
+            return Verdict.unchanged(frame.detections, notices)
         local = method.local(view)
         evidence = method.measure(view, local)
         belief = method.combiner.combine(view, local, evidence)

@@ -25,7 +25,7 @@ def test_it_is_small_tied_to_no_camera_and_never_saw_sequence_0000():
 )
 def test_it_knows_its_classes_in_any_letter_case(names):
     frames = [Frame(Detections([[100, 150, 160, 220]], [0.7], [name])) for name in names]
-    verdicts = run(MODEL, frames)
+    verdicts = run(MODEL, [FRAMES[0], *frames])[1:]  # one score alone is never judged
     assert joined(verdicts, "judged").all()
     assert len(set(joined(verdicts))) == 1
     assert [verdict.input.classes[0] for verdict in verdicts] == list(names)

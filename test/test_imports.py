@@ -10,9 +10,9 @@ import pytest
 PACKAGE = Path(__file__).resolve().parents[1] / "ctx_verifier"
 LAYERS = [
     {"arrays", "atomic", "errors", "frames", "geometry", "parts", "recordings", "verdict"}
-    | {"workers"},
+    | {"notices", "workers"},
     {"context", "decision"},
-    {"model", "model_check", "scale_guard", "screening", "verifier"},
+    {"model", "model_check", "screening", "verifier"},
     {"evaluation", "formats", "retrieval", "training"},
     {"cli", "demo", "ros", "__init__"},
 ]

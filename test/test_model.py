@@ -109,7 +109,7 @@ def test_a_rewritten_but_unchanged_file_loads(path, street_model):
         ("context", "classes", ["car", "pedestrian", "tram"]),
         ("context", "classes", [1, 2]),
         ("context", "classes", "ab"),
-        ("context", "score_scale", "percent"),
+        ("context", "score_scale", "decibel"),
         ("context", "camera", [1242]),
         ("context", "camera", []),
         ("context", "info", None),

@@ -133,6 +133,7 @@ def cars(boxes, scores, stamp=None):
 def test_3_the_line_is_a_calibrated_probability_of_nine_tenths(any_model):
     verifier, scores = Verifier(ruthless(any_model)), np.linspace(0.3, 0.95, 66)
     local = any_model.method.local(view_of([ODD_BOX] * 66, 0, np.log(scores / (1 - scores))))
+    verifier.verify(cars([ODD_BOX], [0.5]))  # one score alone is never judged
     kept = [verifier.verify(cars([ODD_BOX], [score])).keep[0] for score in scores]
     assert kept == (local >= 0.9).tolist()
     assert set(kept) == {True, False}
@@ -173,11 +174,14 @@ def test_3_objects_are_published_in_the_first_frame_after_a_reset(street_model, 
     ],
 )
 def test_4_what_cannot_be_judged_passes_with_a_notice(any_model, box, score, name, notice):
-    frames = [cars([ODD_BOX], [0.3]), Frame(Detections([box], [score], [name]), KITTI_CAMERA)]
+    frames = [
+        cars([ODD_BOX] * 2, [0.3, 0.29]),
+        Frame(Detections([box], [score], [name]), KITTI_CAMERA),
+    ]
     judged, passed = run(ruthless(any_model), frames)
     assert not judged.keep.any()
     assert_passed(passed)
-    assert notice in passed.notices[0]
+    assert notice in str(passed.notices[0])
 
 
 def test_5_a_verdict_does_not_depend_on_later_frames(street_model):

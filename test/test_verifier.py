@@ -134,10 +134,10 @@ def test_extreme_boxes_give_probabilities_and_no_numpy_warning(any_model, rows, 
 
 def test_the_limit_on_boxes(street_model):
     boxes = random_boxes(np.random.default_rng(0), MAX_BOXES + 1)
-    crowd = Detections(boxes, np.full(len(boxes), 0.4), ["Car"] * len(boxes))
+    crowd = Detections(boxes, np.linspace(0.3, 0.5, len(boxes)), ["Car"] * len(boxes))
     over, full = run(street_model, [Frame(crowd), Frame(crowd.select(np.arange(MAX_BOXES)))])
     assert_passed(over)
-    assert "1000 boxes" in over.notices[0]
+    assert "1000 boxes" in str(over.notices[0])
     assert full.judged.sum() == 1000
 
 

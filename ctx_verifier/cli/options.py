@@ -20,6 +20,7 @@ from ctx_verifier.errors import InputError
 if TYPE_CHECKING:
     from ctx_verifier.formats.read_options import ReadOptions
     from ctx_verifier.model import Model
+    from ctx_verifier.notices import Notice
     from ctx_verifier.recordings import Recording
     from ctx_verifier.verifier import Verifier
 
@@ -155,7 +156,7 @@ def add_method_options(parser: argparse.ArgumentParser) -> None:
 def add_score_scale_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--score-scale",
-        choices=("probability", "logit", "margin"),
+        choices=("probability", "percent", "logit", "margin"),
         help="what the detector's scores are",
     )
 
@@ -185,12 +186,12 @@ def show_progress() -> bool:
     return sys.stderr.isatty()
 
 
-def warn_of(notices: Mapping[str, int]) -> None:
+def warn_of(notices: Mapping[Notice, int]) -> None:
     """Give each notice once, with the number of frames in which it came up."""
-    from ctx_verifier.formats.read_options import with_options
+    from ctx_verifier.formats.read_options import word_for_commands
 
     for notice, frames in notices.items():
-        _log.warning("in %s: %s", plural(frames, "frame"), with_options(notice))
+        _log.warning("in %s: %s", plural(frames, "frame"), word_for_commands(notice))
 
 
 def plural(count: int, noun: str) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from ctx_verifier.arrays import Floats, Ints
 from ctx_verifier.context.calibration import logit, sigmoid
 from ctx_verifier.context.view import CannotJudgeError, Evidence, View
+from ctx_verifier.notices import MissingInput
 from ctx_verifier.parts import Part
 
 _NEUTRAL = 0.3  # the weight of a window of no affinity, which every mean includes
@@ -17,7 +18,9 @@ _NEUTRAL = 0.3  # the weight of a window of no affinity, which every mean includ
 def horizon_row(view: View, horizon: float) -> float:
     """v0 in pixels, for a horizon given as a share of the image's height."""
     if view.camera is None:
-        raise CannotJudgeError("the mrf method needs the image size, the same as in training")
+        raise CannotJudgeError(
+            MissingInput("camera", "the mrf method needs the image size, the same as in training")
+        )
     return horizon * view.camera.height
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from ctx_verifier.arrays import Floats
 from ctx_verifier.context.view import CannotJudgeError, View
+from ctx_verifier.notices import MissingInput
 
 AXES = {
     "RF1": ("x offset (px)", "y offset (px)", "pose difference (rad)"),
@@ -26,12 +27,17 @@ def hypotheses(view: View, relations: str) -> Floats:
     if relations == "RF1":
         if view.poses is None or not np.isfinite(view.poses).all():
             raise CannotJudgeError(
-                "RF1 relations need the pose of every box (KITTI's alpha, or the hypothesis's "
-                "orientation in ROS), and a box has none; RF2 and RF3 need no pose"
+                MissingInput(
+                    "poses",
+                    "RF1 relations need the pose of every box (KITTI's alpha, or the hypothesis's "
+                    "orientation in ROS), and a box has none; RF2 and RF3 need no pose",
+                )
             )
         return np.column_stack([centres, view.poses])
     if view.camera is None:
-        raise CannotJudgeError("RF2 relations need the image size, the same as in training")
+        raise CannotJudgeError(
+            MissingInput("camera", "RF2 relations need the image size, the same as in training")
+        )
     width, height = (view.boxes[:, 2:] - view.boxes[:, :2]).T
     centres -= (view.camera.width / 2, view.camera.height / 2)
     return np.column_stack([centres, np.sqrt(width * height), width / height])

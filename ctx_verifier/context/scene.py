@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ctx_verifier.arrays import Floats
 from ctx_verifier.context.view import CannotJudgeError, Evidence, View
 from ctx_verifier.errors import InputError
+from ctx_verifier.notices import MissingInput
 
 _SIDE = 224
 _MEAN = np.array([0.485, 0.456, 0.406], dtype=np.float32)[:, None, None]
@@ -29,11 +30,14 @@ class Scene(Evidence, kind="scene"):
         """(n, size) the same row for every box."""
         if view.scene is None or view.scene.shape != (self.size,):
             raise CannotJudgeError(
-                f"the model needs the {self.size} scene probabilities of the image, from the ONNX "
-                "classifier that it was trained with"
+                MissingInput(
+                    "scene",
+                    f"the model needs the {self.size} scene probabilities of the image, from the "
+                    "ONNX classifier that it was trained with",
+                )
             )
         if not np.isfinite(view.scene).all():
-            raise CannotJudgeError("the scene probabilities are not finite")
+            raise CannotJudgeError(MissingInput("scene", "the scene probabilities are not finite"))
         return np.broadcast_to(view.scene, (len(view), self.size))
 
 

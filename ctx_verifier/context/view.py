@@ -9,6 +9,7 @@ from functools import cached_property
 from ctx_verifier.arrays import Floats, Ints
 from ctx_verifier.context.measures import Contacts, Shapes
 from ctx_verifier.frames import Camera
+from ctx_verifier.notices import Notice
 from ctx_verifier.parts import Part
 
 DUPLICATE_IOU = 0.5
@@ -63,7 +64,11 @@ class View:
 
 
 class CannotJudgeError(Exception):
-    """The frame lacks something that the model needs. It passes unchanged, with this message."""
+    """The frame lacks something that the model needs. It passes unchanged, with this notice."""
+
+    def __init__(self, notice: Notice) -> None:
+        super().__init__(notice)
+        self.notice = notice
 
 
 class Evidence(Part, ABC):

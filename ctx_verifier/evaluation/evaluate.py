@@ -18,6 +18,7 @@ from ctx_verifier.evaluation.matching import BOX_RULES
 from ctx_verifier.evaluation.rankings import Figures, Image, rank
 from ctx_verifier.frames import Detections, canonical_class
 from ctx_verifier.recordings import DONT_CARE, Recording
+from ctx_verifier.screening import score_scale_of
 from ctx_verifier.verdict import Verdict
 
 
@@ -104,8 +105,6 @@ def evaluate(
 def _downstream(
     recordings: Sequence[Recording], verdicts: Sequence[Sequence[Verdict]], stated: str | None
 ) -> dict[str, list[ThresholdFigures]]:
-    from ctx_verifier.training.train import score_scale_of
-
     frames = [frame for recording in recordings for frame in recording.frames]
     return downstream_figures(recordings, verdicts, stated or score_scale_of(frames, None))
 

@@ -8,8 +8,8 @@ import numpy as np
 from tqdm import tqdm
 
 from ctx_verifier.arrays import Bools, Floats
-from ctx_verifier.formats.misfits import recording_misfit
 from ctx_verifier.frames import Frame
+from ctx_verifier.notices import Notice
 from ctx_verifier.recordings import Recording
 from ctx_verifier.verdict import Verdict
 from ctx_verifier.verifier import Verifier
@@ -36,8 +36,6 @@ def _verify(
     verifier: Verifier, frames: Sequence[Frame], name: str = "", *, progress: bool = False
 ) -> list[Verdict]:
     verifier.reset()
-    if notice := recording_misfit(frames):
-        return [Verdict.unchanged(frame.detections, [notice]) for frame in frames]
     shown = tqdm(frames, name, leave=False, disable=not progress)
     return [verifier.verify(frame) for frame in shown]
 
@@ -65,6 +63,6 @@ def _unpack(
     return verdicts
 
 
-def count_notices(verdicts: Iterable[Iterable[Verdict]]) -> Counter[str]:
+def count_notices(verdicts: Iterable[Iterable[Verdict]]) -> Counter[Notice]:
     """The number of frames in which each notice came up."""
     return Counter(notice for run in verdicts for verdict in run for notice in verdict.notices)

@@ -18,6 +18,7 @@ from ctx_verifier.formats.bag_types import RELIABLE
 from ctx_verifier.formats.bag_writer import create_bag
 from ctx_verifier.formats.cdr import NANOSECONDS
 from ctx_verifier.formats.messages import Answer, MessageVerifier
+from ctx_verifier.notices import Notice
 from ctx_verifier.verifier import Verifier
 
 
@@ -34,7 +35,7 @@ class BagSummary:
     boxes: int = 0
     kept: int = 0
     passed: int = 0
-    notices: Counter[str] = field(default_factory=Counter)
+    notices: Counter[Notice] = field(default_factory=Counter)
 
     def add(self, answer: Answer) -> None:
         """Count one more frame."""

@@ -10,9 +10,11 @@ from ctx_verifier.arrays import Floats
 from ctx_verifier.errors import InputError
 from ctx_verifier.formats.cdr import Message
 from ctx_verifier.frames import Camera, canonical_class
+from ctx_verifier.notices import ClassNumbers
 
 NETWORK_FITS = ("stretch", "letterbox", "pad")
 _MAX_REMEMBERED = 4096
+_MAX_CLASS_NUMBER = 10**9
 
 
 def camera_of(info: Any) -> Camera | None:
@@ -68,7 +70,7 @@ class ClassNames:
         self._numbers: set[str] = set()
         self._ids_are_bytes = False
 
-    def of(self, message: Message) -> tuple[list[str], str | None]:
+    def of(self, message: Message) -> tuple[list[str], ClassNumbers | None]:
         """The name of each detection's class, and a notice if some are only numbers."""
         try:
             names = [self._names[class_id] for class_id in message.class_ids]
@@ -83,13 +85,8 @@ class ClassNames:
                 label = message.id_of(row).decode(errors="replace")  # depthai-ros names it here
                 if not self._table and canonical_class(label) in self._known:
                     names[row] = label
-                elif self._table:
-                    notice = "some class ids are not in the list of names: check class_names"
                 else:
-                    notice = (
-                        "class ids are numbers, so their boxes pass unchanged: set class_names "
-                        "(coco80, coco91, voc or a list), or publish label_info"
-                    )
+                    notice = ClassNumbers(listed=bool(self._table))
         return names, notice
 
     def _learn(self, class_ids: list[bytes]) -> None:
@@ -103,8 +100,17 @@ class ClassNames:
             name = text.decode(errors="replace")
             if self._ids_are_bytes and len(text) == 1:
                 name = str(text[0])
-            if name.isdecimal() and len(name) < 10:
-                name = self._table.get(int(name), name)
+            if (number := _class_number(name)) is not None:
+                name = self._table.get(number, name if name in self._known else str(number))
                 if name.isdecimal() and name not in self._known:
                     self._numbers.add(name)
             self._names[text] = name
+
+
+def _class_number(class_id: str) -> int | None:
+    """The whole number in `2`, or in `2.0` from a node that prints an entry of a float tensor."""
+    try:
+        number = float(class_id)
+    except ValueError:
+        return None
+    return int(number) if number.is_integer() and 0 <= number < _MAX_CLASS_NUMBER else None

@@ -11,8 +11,9 @@ from ctx_verifier.arrays import Floats
 from ctx_verifier.errors import InputError
 from ctx_verifier.formats import cdr
 from ctx_verifier.formats.dialect import ClassNames, NetworkInput
-from ctx_verifier.formats.misfits import ExtentWatch, ScoreWatch
+from ctx_verifier.formats.read_options import word_for_commands
 from ctx_verifier.frames import Camera, Detections, Frame
+from ctx_verifier.notices import Notice, NotVerified, UnmappedBoxes
 from ctx_verifier.verdict import Verdict
 from ctx_verifier.verifier import Verifier
 
@@ -21,12 +22,38 @@ from ctx_verifier.verifier import Verifier
 class Reading:
     """A message as a frame, in image pixels and with class names.
 
-    usable: False when the frame must not be judged; `notices` then says why.
+    problems: what the message's class ids or pixels leave unexplained.
+    usable: False when the boxes could not be put in image pixels, and so must not be judged.
     """
 
     frame: Frame
-    notices: tuple[str, ...]
+    problems: tuple[Notice, ...]
     usable: bool
+
+    @property
+    def notices(self) -> list[str]:
+        """The problems, as a command that reads a bag reports them."""
+        return [word_for_commands(problem) for problem in self.problems]
+
+
+class _Clock:
+    """A stream's time in seconds: its stamps, plus the time for which they have stood still."""
+
+    def __init__(self) -> None:
+        self._stamp: float | None = None
+        self._arrival: float | None = None  # of the first message with that stamp
+        self._forgiven = 0
+
+    def time_of(self, stamp: float, arrival: float | None) -> float:
+        if stamp != self._stamp:
+            # Among stamps that advance, one repeat is a second look at the same image.
+            self._forgiven = 0 if self._stamp is None else 1
+            self._stamp, self._arrival = stamp, arrival
+        elif self._forgiven:
+            self._forgiven -= 1
+        elif arrival is not None and self._arrival is not None:
+            return stamp + (arrival - self._arrival)
+        return stamp
 
 
 class FrameReader:
@@ -41,10 +68,9 @@ class FrameReader:
     ) -> None:
         self._known_classes = known_classes
         self._network = network
-        self._scores = ScoreWatch()
-        self._last_stamp_ns = -1
+        self._clock = _Clock()
         self.set_class_names(class_names or {})
-        self.camera, self._extents = camera, ExtentWatch(camera)
+        self.camera = camera
 
     def set_class_names(self, class_names: Mapping[int, str]) -> None:
         """Say what class numbers mean from now on."""
@@ -52,34 +78,22 @@ class FrameReader:
 
     def set_camera(self, camera: Camera | None) -> None:
         """Say what size the images have from now on."""
-        if camera != self.camera:
-            self.camera, self._extents = camera, ExtentWatch(camera)
+        self.camera = camera
 
     def read(
         self, message: cdr.Message, arrival: float | None = None, scene: Floats | None = None
     ) -> Reading:
-        """The frame in a message. `arrival`, in seconds, stands in for stamps that stay empty."""
-        unstamped = message.stamp_ns == 0 == self._last_stamp_ns  # one 0 is a drive's first frame
-        self._last_stamp_ns = message.stamp_ns
-        names, notice = self._names.of(message)
-        misfits = [(notice, False) if notice else None, self._scores.check(message.scores)]
-        boxes = message.boxes
-        if self._network and not self.camera:
-            notice = (
-                "network pixels cannot be mapped without the image's size, so boxes pass "
-                "unchanged: set image_size, or connect camera_info"
-            )
-            misfits.append((notice, True))
-        elif names:
-            if self._network and self.camera:
-                boxes = self._network.to_image(boxes, self.camera)
-            misfits.append(self._extents.check(boxes))
+        """The frame in a message. `arrival`, in seconds, times it if stamps are empty or frozen."""
+        names, unnamed = self._names.of(message)
+        problems: tuple[Notice, ...] = (unnamed,) if unnamed else ()
+        boxes, usable = message.boxes, True
+        if self._network and self.camera:
+            boxes = self._network.to_image(boxes, self.camera)
+        elif self._network:
+            problems, usable = (*problems, UnmappedBoxes()), False
         detections = Detections(boxes, message.scores, names, message.poses())
-        frame = Frame(detections, self.camera, arrival if unstamped else message.stamp, scene)
-        if not any(misfits):
-            return Reading(frame, (), True)
-        notices, fatal = zip(*filter(None, misfits), strict=True)
-        return Reading(frame, notices, not any(fatal))
+        frame = Frame(detections, self.camera, self._clock.time_of(message.stamp, arrival), scene)
+        return Reading(frame, problems, usable)
 
 
 @dataclass(eq=False)
@@ -88,12 +102,12 @@ class Answer:
 
     verified: the bytes to publish.
     message: None when the bytes could not be decoded.
-    verdict: None when the whole message passes unchanged; `notices` then says why.
+    verdict: None when the message never reached the verifier; `notices` then says why.
     fault: True when that is due to an error, rather than to input that does not fit.
     """
 
     verified: bytes
-    notices: tuple[str, ...]
+    notices: tuple[Notice, ...]
     message: cdr.Message | None = None
     verdict: Verdict | None = None
     fault: bool = False
@@ -131,31 +145,20 @@ class MessageVerifier:
             message = cdr.decode(data)
             reading = self.reader.read(message, arrival, scene)
             if not reading.usable:
-                return Answer(data, reading.notices, message)
+                return Answer(data, reading.problems, message)
             verdict = self.verifier.verify(reading.frame)
             verified = message.rewrite(verdict.scores, verdict.keep)
-            notices = reading.notices + verdict.notices + self._camera_notice()
-            return Answer(verified, notices, message, verdict)
+            return Answer(verified, reading.problems + verdict.notices, message, verdict)
         except InputError as error:
-            return Answer(data, (f"a message passed unchanged: {error}",), message, fault=True)
+            reason = f"a message passed unchanged: {error}"
         except Exception as error:  # a planner needs its boxes more than it needs our verdict
             self.verifier.reset()
-            notice = f"a message passed unchanged after a fault: {error!r}"
-            return Answer(data, (notice,), message, fault=True)
+            reason = f"a message passed unchanged after a fault: {error!r}"
+        return Answer(data, (NotVerified(reason),), message, fault=True)
 
-    def _camera_notice(self) -> tuple[str, ...]:
-        own, given = self.verifier.model.camera, self.reader.camera
-        if own is None or (given and own.resembles(given)):
-            return ()
-        found = f"these are {given.width}x{given.height}" if given else "their size is unknown"
-        return (
-            f"the model was trained on {own.width}x{own.height} images and {found}, so places in "
-            "the image are not used: check image_size",
-        )
-
-    def pass_on(self, data: bytes, notice: str) -> Answer:
+    def pass_on(self, data: bytes, reason: str) -> Answer:
         """Answer a message without judging it."""
         try:
-            return Answer(data, (notice,), cdr.decode(data))
+            return Answer(data, (NotVerified(reason),), cdr.decode(data))
         except InputError:
             return self.answer(data)

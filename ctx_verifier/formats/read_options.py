@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ctx_verifier import notices
 from ctx_verifier.arrays import Floats
 from ctx_verifier.errors import InputError
 from ctx_verifier.frames import KITTI_CAMERA, KITTI_FPS, Camera
@@ -73,10 +74,40 @@ class ReadOptions:
         return self.camera
 
 
+def word_for_commands(notice: notices.Notice) -> str:
+    """A notice whose advice names the command line's options."""
+    return notice.worded(_advice(notice))
+
+
+def _advice(notice: notices.Notice) -> str | None:
+    match notice:
+        case notices.ConstantScores():
+            return "use a detector with real scores"
+        case notices.WrongScale(likely=likely):
+            return f"set --score-scale to {' or '.join(likely)}"
+        case notices.FractionalBoxes():
+            return (
+                "write them in pixels, or for a bag give --network-size 1x1 --network-fit stretch"
+            )
+        case notices.BoxesOutside() | notices.BoxesOnLeft():
+            return (
+                "check --image-size and how the boxes are written; "
+                "for a bag in network pixels, give --network-size and --network-fit"
+            )
+        case notices.OtherCamera() | notices.MissingInput(input="camera"):
+            return "check --image-size"
+        case notices.UnmappedBoxes():
+            return "give --image-size"
+        case notices.ClassNumbers(listed=True):
+            return "check --class-names"
+        case notices.ClassNumbers():
+            return "set --class-names (coco80, coco91, voc or a list)"
+    return None
+
+
 def with_options(notice: str) -> str:
-    """A notice that names the command line's options in place of the node's parameters."""
+    """A line of the node's log, with the command line's options in place of its parameters."""
     notice = re.sub(r"network_size to \[(\d+), (\d+)\]", r"network_size to \1x\2", notice)
-    notice = re.sub(r" \(--[a-z-]+\)", "", notice)  # Some notices give both spellings.
     return _PARAMETER.sub(lambda name: "--" + name[0].replace("_", "-"), notice)
 
 

@@ -12,6 +12,7 @@ from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 
 from ctx_verifier.formats.messages import Answer
 from ctx_verifier.ros.inlet import Inlet
+from ctx_verifier.ros.wording import word
 
 _NOTICE_SECONDS = 3.0
 _MAX_NOTICES = 16
@@ -55,7 +56,7 @@ class Monitor:
             counts["faults"] += 1
             self._last_fault = self._last_input
         for notice in answer.notices:
-            self.notice(notice)
+            self.notice(word(notice))
 
     def notice(self, text: str) -> None:
         """Show a problem in the next few reports."""

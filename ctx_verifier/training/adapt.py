@@ -21,10 +21,10 @@ from ctx_verifier.decision.method import Method
 from ctx_verifier.errors import InputError
 from ctx_verifier.model import Model
 from ctx_verifier.recordings import Recording
-from ctx_verifier.screening import Screen
+from ctx_verifier.screening import Screen, scale_for_fitting
 from ctx_verifier.training.boosting import Goal, fit_forest
 from ctx_verifier.training.forests import MAX_BOXES
-from ctx_verifier.training.train import common_camera, score_scale_of
+from ctx_verifier.training.train import common_camera
 from ctx_verifier.workers import Workers
 
 MIN_FRAMES = 300
@@ -50,7 +50,7 @@ def adapt(
     if not isinstance(combiner, Correction) or "placement" in kinds or "past" not in kinds:
         raise InputError("only a `context` model with history and no placement can be adapted")
     frames = [frame for recording in recordings for frame in recording.frames]
-    scale, camera = score_scale_of(frames, score_scale), common_camera(frames)
+    scale, camera = scale_for_fitting(frames, score_scale), common_camera(frames)
     screen = Screen(base.classes, scale)
     drives = [
         [view for frame in each.frames if frame.stamp is not None and (view := screen(frame)[0])]

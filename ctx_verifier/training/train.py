@@ -6,15 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import partial
 
-import numpy as np
-
 from ctx_verifier.decision.pruning import prune
 from ctx_verifier.errors import InputError
 from ctx_verifier.evaluation.matching import BOX_RULES
 from ctx_verifier.frames import Camera, Frame, canonical_class
 from ctx_verifier.model import Model, fingerprint
 from ctx_verifier.recordings import DONT_CARE, Recording
-from ctx_verifier.screening import MAX_COORDINATE, like_probabilities
+from ctx_verifier.screening import scale_for_fitting
 from ctx_verifier.training import cautious, context, mrf
 from ctx_verifier.training.budget import Coverage, fit_budget
 from ctx_verifier.training.examples import examples_of
@@ -30,7 +28,6 @@ _CROSS_FITS: dict[str, Callable[..., Fitted]] = {
     "cautious": partial(cross_fit, cautious.fit),
     "mrf": partial(cross_fit, mrf.fit),
 }
-_WIDEST_MARGIN = 5.0  # Logits of sure boxes reach well beyond this, and SVM margins do not.
 
 
 def train(
@@ -39,7 +36,7 @@ def train(
     """Fit a model to labelled recordings. It knows the classes that are detected and labelled."""
     settings = settings or Settings()
     frames = [frame for recording in recordings for frame in recording.frames]
-    classes, scale = _classes(recordings), score_scale_of(frames, settings.score_scale)
+    classes, scale = _classes(recordings), scale_for_fitting(frames, settings.score_scale)
     rules = BOX_RULES[settings.protocol]
     examples = [
         example
@@ -92,19 +89,6 @@ def _classes(recordings: Sequence[Recording]) -> tuple[str, ...]:
             f"and the labelled ones {sorted(known)[:10]}"
         )
     return tuple(sorted(found & known - {DONT_CARE}))
-
-
-def score_scale_of(frames: Sequence[Frame], stated: str | None) -> str:
-    """The stated scale if the scores allow it, else the one that their range suggests."""
-    scores = np.concatenate([[], *(frame.detections.scores for frame in frames)])
-    scores = scores[np.abs(scores) < MAX_COORDINATE]
-    if like_probabilities(scores):
-        return stated or "probability"
-    if stated == "probability":
-        raise InputError(
-            f"score_scale is probability, but scores run from {scores.min():g} to {scores.max():g}"
-        )
-    return stated or ("margin" if np.abs(scores).max() < _WIDEST_MARGIN else "logit")
 
 
 def common_camera(frames: Sequence[Frame]) -> Camera | None:

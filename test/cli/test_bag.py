@@ -141,10 +141,12 @@ def test_a_bag_and_its_file_give_the_same_model(tmp_path, capsys, monkeypatch, s
 
 
 def test_options_reach_the_verifier(tmp_path, capsys):
-    rows = [bags.detections(0, boxes=[[0.2, 0.5, 0.3, 0.7]], scores=[0.8], classes=["2"])]
+    rows = [
+        bags.detections(0, boxes=[[0.2, 0.5, 0.3, 0.7]] * 2, scores=[0.8, 0.3], classes=["2"] * 2)
+    ]
     words = ["verify", bags.record(tmp_path / "in", rows), "--class-names", "coco80"]
     printed = succeed(capsys, *words, "-o", tmp_path / "a")
-    assert "--network-size to 1x1" in printed.err
+    assert "--network-size 1x1" in printed.err
     words += ["--network-size", "1x1", "--image-size", "1242x375", "-o", tmp_path / "b"]
     assert "--network-fit" in refuse(capsys, *words)
     assert succeed(capsys, *words, "--network-fit", "stretch").err == ""

@@ -24,7 +24,7 @@ def boxes_and_scores(frames):
         ("", {}),
         ("--keep-all", {"prune": False}),
         ("--no-history --max-recall-loss 0.1", {"history": False, "max_recall_loss": 0.1}),
-        ("--score-scale logit", {"score_scale": "logit"}),
+        ("--score-scale probability", {"score_scale": "probability"}),
     ],
 )
 def test_files_hold_exactly_what_python_gives(capsys, tmp_path, found, flags, choices):
@@ -98,19 +98,24 @@ def test_what_cannot_be_judged_is_copied_and_mentioned_once(capsys, tmp_path, fi
 
 def test_stills_get_the_same_score_in_either_format(capsys, tmp_path):
     write(tmp_path / "stills/000000.txt")
+    rows = object_row(score=0.95), object_row(box=(500, 150, 600, 220), score=0.97)
     for image in (1, 2):
-        write(tmp_path / f"stills/00000{image}.txt", object_row(score=0.95))
-    entry = {"category_id": 3, "bbox": [100, 150, 100, 70], "score": 0.95}
-    results = write(tmp_path / "a.json", json.dumps([{**entry, "image_id": 1}]))
+        write(tmp_path / f"stills/00000{image}.txt", *rows)
+    entries = [
+        {"image_id": 1, "category_id": 3, "bbox": [left, 150, 100, 70], "score": score}
+        for left, score in ((100, 0.95), (500, 0.97))
+    ]
+    results = write(tmp_path / "a.json", json.dumps(entries))
     images = [{"id": 1, "width": 1242, "height": 375}]
     info = json.dumps({"images": images, "categories": [{"id": 3, "name": "car"}]})
     info = write(tmp_path / "info.json", info)
     succeed(capsys, "verify", tmp_path / "stills", "-o", tmp_path / "out")
     succeed(capsys, "verify", results, "-o", tmp_path / "b.json", "--image-info", info)
-    [score] = [entry["score"] for entry in json.loads((tmp_path / "b.json").read_text())]
+    score, other = [entry["score"] for entry in json.loads((tmp_path / "b.json").read_text())]
     assert score != 0.95
     texts = [path.read_text() for path in sorted((tmp_path / "out").iterdir())]
-    assert texts == ["", object_row(score=score), object_row(score=score)]
+    both = object_row(score=score) + object_row(box=(500, 150, 600, 220), score=other)
+    assert texts == ["", both, both]
     assert "overwrite" in refuse(capsys, "verify", results, "-o", info, "--image-info", info)
 
 
@@ -118,4 +123,4 @@ def test_a_warning_names_the_option_once(capsys, tmp_path, found):
     rows = (row.rsplit(" ", 1) for row in (found / "0000.txt").read_text().splitlines())
     logits = write(tmp_path / "logits.txt", *(f"{box} {float(p) + 2}\n" for box, p in rows))
     warning = succeed(capsys, "verify", logits, "-o", tmp_path / "out.txt").err
-    assert "set --score-scale to logit" in warning
+    assert "set --score-scale to percent or logit or margin" in warning

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from ctx_verifier import adapt
 from support import bags  # skips this file where rosbags is missing
 
 # isort: split
@@ -84,5 +85,5 @@ def test_a_box_without_a_score_is_left_out(tmp_path):
 
 def test_boxes_that_do_not_fit_the_image_are_never_trained_on(tmp_path):
     bag = bags.record(tmp_path / "bag", [*bags.detected(), bags.camera_info(0, 160, 120)])
-    with pytest.raises(InputError, match=r"message \d+: .*160x120.*--network-size"):
-        read_bag(bag)
+    with pytest.raises(InputError, match="outside the 160x120 image"):
+        adapt([read_bag(bag)])

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import yaml
 
+from ctx_verifier.notices import ClassNumbers
 from support import bags  # skips this file where rosbags is missing
 
 # isort: split
@@ -179,7 +180,7 @@ def test_numeric_classes_pass_until_an_option_or_label_info_names_them(tmp_path)
     summary = verify(plain, tmp_path / "unnamed")
     assert bags.payloads(tmp_path / "unnamed", VERIFIED) == bags.payloads(plain, "/found")
     assert summary.passed == summary.boxes == summary.kept
-    assert any("class_names" in notice for notice in summary.notices)
+    assert ClassNumbers(listed=False) in summary.notices
 
     labelled = [*rows, bags.label_info({0: "person", 2: "car"}, frame=5)]
     verify(bags.record(tmp_path / "labelled", labelled), tmp_path / "by_topic")
@@ -226,7 +227,7 @@ def test_a_damaged_message_passes_unchanged_as_in_the_node(tmp_path):
     summary = verify(bags.record(tmp_path / "in", rows), tmp_path / "out")
     answers = bags.payloads(tmp_path / "out", VERIFIED)
     assert (len(answers), answers[9]) == (40, rows[9][3])
-    assert [n for notice, n in summary.notices.items() if "cut short" in notice] == [1]
+    assert [n for notice, n in summary.notices.items() if "cut short" in str(notice)] == [1]
 
 
 def test_a_second_camera_needs_its_own_namespace(tmp_path):

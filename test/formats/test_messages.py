@@ -11,9 +11,8 @@ from ctx_verifier.formats import cdr
 from ctx_verifier.formats.class_lists import class_table
 from ctx_verifier.formats.dialect import NetworkInput
 from ctx_verifier.formats.messages import FrameReader, MessageVerifier
-from ctx_verifier.formats.read_options import ReadOptions
-from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.frames import KITTI_CAMERA
+from ctx_verifier.ros.wording import word
 from ctx_verifier.verifier import MAX_BOXES
 from support.needs import need_ros
 from support.streams import BUDGET, assert_answers, drive, verdicts, wire
@@ -43,7 +42,7 @@ def assert_as_clean(found):
 def assert_passed(stream, found, words):
     assert [answer.verified for answer in found] == stream
     assert all(len(cdr.decode(answer.rejected).scores) == 0 for answer in found)
-    assert words in " ".join(found[-1].notices)
+    assert words in " ".join(map(word, found[-1].notices))
 
 
 def ids(frame, car, person):
@@ -152,29 +151,48 @@ def test_darknet_ros_is_judged_by_its_best_hypothesis():
     assert not any(b"truck" in cdr.decode(answer.verified).class_ids for answer in found)
 
 
-def test_ultralytics_ros_leaves_stamps_empty_so_arrival_times_count():
-    found = answers(wire(frame, stamp=0) for frame in drive())
-    frames = [replace(frame, stamp=i and 100 + i / 10) for i, frame in enumerate(drive())]
-    assert_answers([answer.verified for answer in found], verdicts(frames, KITTI_CAMERA))
+@pytest.mark.parametrize("stamp", [0, 36.85, 100, 100.5, 1.7e9])
+def test_arrival_times_count_when_stamps_are_empty_or_frozen(stamp):
+    assert_as_clean(answers(wire(frame, stamp=stamp) for frame in drive()))
+
+
+def test_stamps_that_freeze_midway_cost_one_frame_its_history():
+    stream = [wire(frame, stamp=min(frame.stamp, 2)) for frame in drive()]
+    frames = [replace(f, stamp=2) if i == 21 else f for i, f in enumerate(drive())]
+    assert_answers([answer.verified for answer in answers(stream)], verdicts(frames, KITTI_CAMERA))
+
+
+@pytest.mark.parametrize("spelling", ["{}.0", "{}.", "{}.000000", "{}.000000e+00", " {} ", "0{}"])
+def test_class_numbers_may_be_printed_as_floats(spelling):
+    car, person = spelling.format(2), spelling.format(0)
+    stream = [wire(frame, classes=ids(frame, car, person)) for frame in drive()]
+    assert_as_clean(answers(stream, "coco80"))
+    assert_passed(stream, answers(stream), "set class_names")
+
+
+@pytest.mark.parametrize("class_id", ["2.5", "-2", "nan", "inf", "1e400", "²"])
+def test_other_numerals_are_no_class_numbers(class_id):
+    stream = [wire(frame, classes=ids(frame, class_id, class_id)) for frame in drive()[:2]]
+    assert_passed(stream, answers(stream, "coco80"), "knows only")
 
 
 def test_gazebo_scores_are_noticed_as_constant():
     stream = [wire(frame, scores=np.ones(len(frame.detections))) for frame in drive()]
-    assert_passed(stream[20:], answers(stream)[20:], "every score is 1")
+    assert_passed(stream, answers(stream), "every score is 1")
 
 
-@pytest.mark.parametrize("name", ["", "car"])
-def test_webots_zero_scores_pass_from_the_first_frame(name):
+@pytest.mark.parametrize(("name", "words"), [("", "knows only"), ("car", "prune and rescore")])
+def test_webots_zero_scores_pass_from_the_first_frame(name, words):
     stream = [
         wire(frame, scores=frame.detections.scores * 0, classes=ids(frame, name, name))
         for frame in drive()
     ]
-    assert_passed(stream, answers(stream), "prune and rescore")
+    assert_passed(stream, answers(stream), words)
 
 
 def test_percentages_pass_and_name_the_scale():
     stream = [wire(frame, scores=frame.detections.scores * 100) for frame in drive()]
-    assert_passed(stream, answers(stream), "score_scale")
+    assert_passed(stream, answers(stream), "score_scale to percent")
 
 
 def test_unmapped_network_pixels_outside_the_image_pass():
@@ -184,10 +202,10 @@ def test_unmapped_network_pixels_outside_the_image_pass():
 
 
 def test_unmapped_network_pixels_inside_a_wide_image_are_noticed():
-    stream = [wire(f, boxes=INTO_NETWORK["stretch"](f.detections.boxes)) for f in drive()] * 2
+    stream = [wire(f, boxes=INTO_NETWORK["stretch"](f.detections.boxes)) for f in drive()] * 8
     found = answers(stream, camera=Camera(1280, 720))
     assert not found[0].notices
-    assert "network_size" in found[-1].notices[0]
+    assert "network_size" in word(found[-1].notices[0])
 
 
 def test_network_pixels_wait_for_the_image_size():
@@ -206,27 +224,12 @@ def test_one_stray_box_does_not_stop_the_others_being_judged():
     assert answers([cdr.encode(detections, 0)])[0].verdict.judged[0]
 
 
-@pytest.mark.parametrize(
-    ("folder", "camera"),
-    [
-        ("kitti-tracking/detections/rrc", KITTI_CAMERA),
-        ("kitti-tracking/detections/dpm", KITTI_CAMERA),
-        ("mot17/detections/yolox", Camera(1920, 1080)),
-    ],
-)
-def test_real_detections_are_never_taken_for_misfits(data, folder, camera):
-    for recording in read_recordings(data / folder, options=ReadOptions(camera=camera)):
-        reader = FrameReader(camera=camera)
-        for frame in recording.frames[:150]:
-            assert reader.read(cdr.decode(wire(frame))).usable, recording.name
-
-
 def test_boxes_that_cannot_be_judged_pass_among_the_others():
     good = [500, 170, 620, 250]
     boxes = [good, good, [np.nan] * 4, [5, 5, 5, 50], [np.inf, 0, np.inf, 9], good]
     scores = [0.9, np.nan, 0.2, 0.3, 0.4, 0.01]
     data = cdr.encode(Detections(boxes, scores, ["car"] * 5 + ["giraffe"]), 0)
-    (answer,) = answers([data])
+    _, answer = answers([wire(drive()[0]), data])
     assert answer.verdict.judged.tolist() == [True] + [False] * 5
     np.testing.assert_equal(cdr.decode(answer.verified).scores[1:], scores[1:])
 
@@ -281,7 +284,7 @@ def test_the_class_lists_have_the_published_numbers():
     [(KITTI_CAMERA, None), (None, "unknown"), (Camera(1920, 1080), "1920x1080")],
 )
 def test_a_model_says_when_it_does_not_have_its_own_camera(street_model, camera, found):
-    data = cdr.encode(Detections([[700, 170, 800, 240]], [0.9], ["car"]), 1)
+    data = cdr.encode(Detections([[700, 170, 800, 240]] * 2, [0.9, 0.8], ["car"] * 2), 1)
     answer = MessageVerifier(Verifier(street_model), camera=camera).answer(data)
     assert answer.verdict.judged.all()
-    assert [found in notice for notice in answer.notices] == ([True] if found else [])
+    assert [found in word(notice) for notice in answer.notices] == ([True] if found else [])

@@ -20,7 +20,7 @@ def test_plain_values_become_nested_settings():
         ({"history": "no"}, "history"),
         ({"without": "layout"}, "list"),
         ({"without": ["colour"]}, "colour"),
-        ({"score_scale": "percent"}, "percent"),
+        ({"score_scale": "decibel"}, "decibel"),
         ({"seed": -1}, "seed"),
         ({"seed": 1.5}, "seed"),
         ({"jobs": 0}, "jobs"),

@@ -8,7 +8,7 @@ from ctx_verifier.context.calibration import sigmoid
 from ctx_verifier.demo.street.recording import street_recording
 from ctx_verifier.evaluation.evaluate import evaluate
 from ctx_verifier.frames import KITTI_CAMERA
-from ctx_verifier.training.train import common_camera, score_scale_of, train
+from ctx_verifier.training.train import common_camera, train
 from support.models import (
     as_logits,
     assert_same,
@@ -121,19 +121,6 @@ def test_labels_that_teach_nothing_are_refused(label, message):
 def test_no_recordings_are_refused():
     with pytest.raises(InputError):
         train([])
-
-
-def scoring(*scores):
-    return [Frame(Detections([[0, 0, 9, 9]], [score], ["car"])) for score in scores]
-
-
-def test_the_score_scale_is_told_from_the_range_unless_it_is_stated():
-    assert score_scale_of(scoring(0, 1, np.nan, np.inf), None) == "probability"
-    assert score_scale_of(scoring(-1.2, 2), None) == "margin"
-    assert score_scale_of(scoring(-1.2, 12), None) == "logit"
-    assert score_scale_of(scoring(0.2), "logit") == "logit"
-    with pytest.raises(InputError, match=r"from -1\.2 to 2"):
-        score_scale_of(scoring(-1.2, 2), "probability")
 
 
 @pytest.mark.parametrize(
