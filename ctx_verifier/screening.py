@@ -7,7 +7,8 @@ only show over several frames. It never looks ahead, so a file gets the same ans
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +43,7 @@ _STRAY_MEMORY = 0.95  # What is left of those counts after each frame.
 # In a crowd, a detector that does not clip its boxes reaches a quarter.
 _OFF_CENTRE_SHARE = 0.5
 _OFF_CENTRE_BOXES = 3
+_CENTRES_TRUSTED_AFTER_BOXES = 200  # A detector that misplaces centres does so from the start.
 # Boxes that stay within this share of the width for so many frames are reported. On a real road,
 # all the cars can be on the left for 150 frames.
 _NARROW_SHARE = 0.55
@@ -181,7 +183,6 @@ class Screen:
         self.classes = tuple(classes)
         self.score_scale = score_scale
         self.camera = camera
-        self._indices = {name: index for index, name in enumerate(classes)}
 
     def __call__(self, frame: Frame) -> tuple[View | None, Bools, list[Notice]]:
         """The view (None when it would be empty), the boxes in it, and why others are not."""
@@ -200,7 +201,7 @@ class Screen:
         if count > MAX_BOXES:
             return None, np.zeros(count, bool), [notices.TooManyBoxes(MAX_BOXES)]
         corners, scores, poses = detections.boxes, detections.scores, detections.poses
-        indices = [self._indices.get(name, -1) for name in map(canonical_class, detections.classes)]
+        indices = list(map(_class_indices(self.classes), detections.classes))
         classes = np.array(indices, dtype=np.intp)
         judged = classes >= 0
         found: list[Notice] = [notices.UnknownClass(self.classes)] if -1 in indices else []
@@ -229,6 +230,13 @@ class Screen:
         return View(
             boxes.corners, boxes.classes, scores, boxes.poses, camera, frame.stamp, frame.scene
         )
+
+
+@lru_cache(maxsize=16)
+def _class_indices(classes: tuple[str, ...]) -> Callable[[str], int]:
+    """From a class as a detector spells it to its index among `classes`, or -1."""
+    indices = {name: index for index, name in enumerate(classes)}
+    return lru_cache(maxsize=4096)(lambda name: indices.get(canonical_class(name), -1))
 
 
 def _spans(values: Floats) -> tuple[_Span, _Span]:
@@ -275,13 +283,12 @@ class StreamScreen:
         # A video with a new size starts afresh. Stills each have their own, and pool the evidence.
         if frame.stamp is not None and frame.camera != self._places.camera:
             self._places = _PlaceCheck(frame.camera)
-        score_fault, place_fault = (
-            self._scores.check(boxes),
-            self._places.check(boxes, frame.camera),
-        )
-        found += filter(None, (score_fault, place_fault))
-        if place_fault or (score_fault and not isinstance(score_fault, notices.ConstantScores)):
-            return Screened(None, np.zeros_like(judged), found)
+        score_fault = self._scores.check(boxes)
+        place_fault = self._places.check(boxes, frame.camera)
+        if score_fault or place_fault:
+            found += filter(None, (score_fault, place_fault))
+            if place_fault or not isinstance(score_fault, notices.ConstantScores):
+                return Screened(None, np.zeros_like(judged), found)
         view = self._screen.view(frame, boxes)
         found += self._warnings(frame, view)
         return Screened(view, judged, found, held=not self._scores.vary)
@@ -354,6 +361,7 @@ class _PlaceCheck:
         self.camera = camera
         self._recent_strays = self._recent_boxes = 0.0
         self._off_centre = self._boxes = self._frames = 0
+        self._centres_trusted = False
         self._right = -math.inf
 
     @property
@@ -370,19 +378,24 @@ class _PlaceCheck:
             return notices.FractionalBoxes()
         self._frames += 1
         self._right = max(self._right, high.x2)
-        self._boxes += len(corners)
         self._recent_boxes = self._recent_boxes * _STRAY_MEMORY + len(corners)
         self._recent_strays *= _STRAY_MEMORY
         width, height = (camera.width, camera.height) if camera else (math.inf, math.inf)
         if low.x2 <= 0 or low.y2 <= 0 or high.x1 >= width or high.y1 >= height:
             outside = (corners[:, 2:] <= 0) | (corners[:, :2] >= (width, height))
             self._recent_strays += np.count_nonzero(outside.any(axis=1))
-        if low.x1 < 0 or low.y1 < 0 or high.x2 > width or high.y2 > height:
-            self._off_centre += sum(
-                not (0 <= x1 + x2 <= 2 * width and 0 <= y1 + y2 <= 2 * height)
-                for x1, y1, x2, y2 in corners.tolist()
-            )
-        strays = self._recent_strays > max(_STRAY_SHARE * self._recent_boxes, 1)
-        if strays or self._off_centre > max(_OFF_CENTRE_SHARE * self._boxes, _OFF_CENTRE_BOXES):
+        misplaced = not self._centres_trusted and self._centres_outside(corners, width, height)
+        if misplaced or self._recent_strays > max(_STRAY_SHARE * self._recent_boxes, 1):
             return notices.BoxesOutside(self.camera)
         return None
+
+    def _centres_outside(self, corners: Floats, width: float, height: float) -> bool:
+        self._boxes += len(corners)
+        self._off_centre += sum(
+            not (0 <= x1 + x2 <= 2 * width and 0 <= y1 + y2 <= 2 * height)
+            for x1, y1, x2, y2 in corners.tolist()
+        )
+        if self._off_centre > max(_OFF_CENTRE_SHARE * self._boxes, _OFF_CENTRE_BOXES):
+            return True
+        self._centres_trusted = self._boxes >= _CENTRES_TRUSTED_AFTER_BOXES
+        return False

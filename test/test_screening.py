@@ -277,6 +277,11 @@ def test_boxes_above_the_image_pass_also_when_its_size_is_unknown():
     assert verdict.notices == (notices.BoxesOutside(None),)
 
 
+def test_misplaced_centres_never_come_to_be_trusted():
+    verdicts = run(None, [scored(0.6, 0.7, 0.8, 0.9, box=[100, -280, 200, 20])] * 100)
+    assert not joined(verdicts, "judged").any()
+
+
 def test_stills_are_each_checked_against_their_own_size():
     sizes = [Camera(300 + 100 * i, 900 - 30 * i) for i in range(20)]
 
