@@ -5,7 +5,8 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from typing import NoReturn
 
@@ -40,7 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     handler.setFormatter(logging.Formatter("warning: %(message)s"))
     log.addHandler(handler)
     try:
-        args.run(args)
+        with _unwinding_on_signals():
+            args.run(args)
         sys.stdout.flush()
     except BrokenPipeError:
         # Python flushes once more on exit, which would fail too.
@@ -54,6 +56,26 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         log.removeHandler(handler)
     return 0
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """Let SIGTERM and SIGHUP exit by an exception, as Ctrl-C does, which removes partial output."""
+    # One that is ignored, as under nohup, stays ignored.
+    fatal = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_DFL]
+
+    def stop(caught: int, _: object) -> None:
+        for number in fatal:  # a second signal must not cut the clean-up short
+            signal.signal(number, lambda *_: None)
+        sys.exit(128 + caught)
+
+    for number in fatal:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _parser(words: list[str]) -> argparse.ArgumentParser:

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 _ROS = "ROS 2 with vision_msgs: source your ROS, or run `make setup` in the checkout"
+_BAGS = "rosbags and mcap, which apt lacks: pip install 'rosbags>=0.11.9,<0.12' mcap"
 _NEEDS = {
     "cv2": "OpenCV: pip install opencv-python-headless, or apt install python3-opencv",
-    "rosbags": "rosbags, which apt lacks: pip install 'rosbags>=0.11.9,<0.12'",
+    "mcap": _BAGS,
+    "rosbags": _BAGS,
+    "zstandard": _BAGS,
     "rclpy": _ROS,
     "rcl_interfaces": _ROS,
     "diagnostic_msgs": _ROS,

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ctx_verifier.errors import InputError
 from ctx_verifier.formats import cdr
 from ctx_verifier.formats.bag_paths import bag_root
-from ctx_verifier.formats.bag_storage import Storage, open_reader
+from ctx_verifier.formats.bag_storage import Storage
 from ctx_verifier.formats.bag_types import (
     CAMERA_INFO,
     COMPRESSED_IMAGE,
@@ -40,19 +40,22 @@ class Bag(Storage):
         """The requested or the only topic of detections, if it has the layout of vision_msgs 4."""
         topics = self._topics([DETECTIONS])
         if not topics:
-            held = sorted({connection.msgtype for connection in self.connections.values()})
+            held = sorted({topic.type for topic in self.topics.values()})
             raise InputError(
                 f"{self.path}: has no {DETECTIONS} messages; its types are "
                 f"{', '.join(held) or 'none'}"
             )
         topic = self._requested(requested, topics) or self._only(topics, "--topic")
-        # A message with no boxes looks the same in every layout.
-        for _, _, data in self.messages([topic]):
+        # A message with no boxes looks the same in every layout, and a damaged one proves nothing.
+        fault = None
+        for record in self.records([topic]):
             try:
-                if len(cdr.decode(data).scores):
-                    break
+                if len(cdr.decode(record.data).scores):
+                    return topic
             except InputError as error:
-                raise InputError(f"{self.path}: {topic}: {error}") from None
+                fault = error
+        if fault:
+            raise InputError(f"{self.path}: {topic}: {fault}")
         return topic
 
     def camera_topics(self, detection_topic: str, requested: str | None = None) -> dict[str, str]:
@@ -61,17 +64,17 @@ class Bag(Storage):
         chosen = self._requested(requested, topics)
         cameras: dict[str, dict[str, str]] = {}
         for topic in sorted(topics, key=lambda topic: (topic != chosen, topic)):
-            kind = self.connections[topic].msgtype
+            kind = self.topics[topic].type
             name = topic.removesuffix("/compressed") if kind == COMPRESSED_IMAGE else topic
             cameras.setdefault(name.rpartition("/")[0], {}).setdefault(kind, topic)
         named = {next(iter(camera.values())): camera for camera in cameras.values()}
         if chosen or len(named) < 2:
             return next(iter(named.values()), {})
 
-        frame_id = self.first(detection_topic).header.frame_id
+        frame_id = self._frame_id(detection_topic)
 
         def fit(topic: str) -> tuple[bool, bool, int]:
-            same_frame = bool(frame_id) and self.first(topic).header.frame_id == frame_id
+            same_frame = bool(frame_id) and self._frame_id(topic) == frame_id
             return same_frame, CAMERA_INFO in named[topic], _shared_depth(topic, detection_topic)
 
         return named[self._only(_best(named, fit), "--camera-topic")]
@@ -88,25 +91,24 @@ class Bag(Storage):
             )
         return nearest[0]
 
-    def first(self, topic: str) -> Any:
-        """The first message of a topic, deserialised."""
-        for _, _, data in self.messages([topic]):
-            return self.parse(topic, data)
-        raise InputError(f"{self.path}: {topic} has no messages")
+    def parsed(self, topic: str) -> Iterator[Any]:
+        """The messages of a topic, deserialised, without the damaged ones."""
+        for record in self.records([topic]):
+            with suppress(InputError):
+                yield self.parse(topic, record.data)
 
     def parse(self, topic: str, data: bytes) -> Any:
         """A message of a topic, deserialised."""
         try:
-            return deserialise(data, self.connections[topic].msgtype)
+            return deserialise(data, self.topics[topic].type)
         except InputError as error:
             raise InputError(f"{self.path}: {topic}: {error}") from None
 
+    def _frame_id(self, topic: str) -> str:
+        return next((message.header.frame_id for message in self.parsed(topic)), "")
+
     def _topics(self, types: Collection[str]) -> list[str]:
-        return [
-            topic
-            for topic, connection in self.connections.items()
-            if connection.msgtype in types and connection.msgcount
-        ]
+        return [name for name, of in self.topics.items() if of.type in types and self.count(name)]
 
     def _requested(self, requested: str | None, topics: list[str]) -> str | None:
         if requested is None:
@@ -128,9 +130,8 @@ class Bag(Storage):
 @contextmanager
 def open_bag(path: Path) -> Iterator[Bag]:
     """Open a rosbag2 folder, or a bare .mcap or .db3 file. Raises InputError for anything else."""
-    root = bag_root(path)
-    with open_reader(root) as reader:
-        yield Bag(root, reader)
+    with ExitStack() as stack:
+        yield Bag(bag_root(path), stack)
 
 
 def _best(topics: Collection[str], merit: Callable[[str], Any]) -> list[str]:

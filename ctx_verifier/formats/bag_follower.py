@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import logging
+from typing import Any
+
+from ctx_verifier.errors import InputError
 from ctx_verifier.formats.bag import CAMERA_INFO, COMPRESSED_IMAGE, IMAGE, Bag
 from ctx_verifier.formats.bag_options import BagOptions
 from ctx_verifier.formats.dialect import camera_of, class_names_of
 from ctx_verifier.formats.messages import FrameReader
 from ctx_verifier.frames import Camera
 
-_AFTER_STAMP = 12
+_AFTER_STAMP = 12  # where a message goes on after its CDR header and its stamp
+
+_log = logging.getLogger(__name__)
 
 
 class Follower:
@@ -17,35 +23,45 @@ class Follower:
     def __init__(self, bag: Bag, topic: str, options: BagOptions, reader: FrameReader) -> None:
         self._bag, self._reader = bag, reader
         self._last: dict[str, bytes] = {}
-        described = []
-        if not options.class_names:
-            described.append(bag.label_topic(topic))
+        self._damaged: set[str] = set()
+        self.topics: list[str] = []
+        if not options.class_names and (labels := bag.label_topic(topic)):
+            self._start(labels, next(bag.parsed(labels), None))
         if options.camera is None:
             camera = bag.camera_topics(topic, options.camera_topic)
-            if CAMERA_INFO in camera and camera_of(bag.first(camera[CAMERA_INFO])):
-                described.append(camera[CAMERA_INFO])
+            first = next(bag.parsed(camera[CAMERA_INFO]), None) if CAMERA_INFO in camera else None
+            if first and camera_of(first):
+                self._start(camera[CAMERA_INFO], first)
             elif images := camera.get(IMAGE) or camera.get(COMPRESSED_IMAGE):
-                reader.set_camera(_image_size(bag, images))
-        self.topics = [name for name in described if name]
-        # A recorder often gets its first detections before the messages that describe them.
-        for name in self.topics:
-            self.follow(name, next(bag.messages([name]))[2])
+                reader.set_camera(next(filter(None, map(_image_size, bag.parsed(images))), None))
 
     def follow(self, topic: str, data: bytes) -> None:
-        """Take in a message from one of `topics`."""
+        """Take in a message from one of `topics`. A damaged one changes nothing."""
         if self._last.get(topic) == data[_AFTER_STAMP:]:
             return
-        self._last[topic] = data[_AFTER_STAMP:]
-        message = self._bag.parse(topic, data)
-        if self._bag.connections[topic].msgtype != CAMERA_INFO:
+        try:
+            self._take(topic, self._bag.parse(topic, data))
+            self._last[topic] = data[_AFTER_STAMP:]
+        except InputError as error:
+            if topic not in self._damaged:
+                _log.warning("%s, so it is not used", error)
+            self._damaged.add(topic)
+
+    def _start(self, topic: str, first: Any) -> None:
+        # A recorder often gets its first detections before the messages that describe them.
+        self.topics.append(topic)
+        if first:
+            self._take(topic, first)
+
+    def _take(self, topic: str, message: Any) -> None:
+        if self._bag.topics[topic].type != CAMERA_INFO:
             self._reader.set_class_names(class_names_of(message))
-        elif camera_of(message) not in (None, self._reader.camera):
-            self._reader.set_camera(camera_of(message))
+        elif camera := camera_of(message):
+            self._reader.set_camera(camera)
 
 
-def _image_size(bag: Bag, topic: str) -> Camera | None:
-    image = bag.first(topic)
-    if bag.connections[topic].msgtype == IMAGE:
+def _image_size(image: Any) -> Camera | None:
+    if image.__msgtype__ == IMAGE:
         return Camera(image.width, image.height) if image.width and image.height else None
     try:
         import cv2

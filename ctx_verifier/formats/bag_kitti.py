@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from ctx_verifier.arrays import Floats
 from ctx_verifier.formats import cdr
-from ctx_verifier.formats.bag_storage import Layout
-from ctx_verifier.formats.bag_types import CAMERA_INFO, DETECTIONS, IMAGE, RELIABLE, typestore
+from ctx_verifier.formats.bag_storage import Layout, Record
+from ctx_verifier.formats.bag_types import CAMERA_INFO, DETECTIONS, IMAGE, reliable_topic, typestore
 from ctx_verifier.formats.bag_writer import create_bag
 from ctx_verifier.frames import Camera, Frame
 
@@ -35,9 +35,7 @@ def write_bag(
     Every frame gets a camera_info, by which a reader counts frames. With no `projection` its
     matrices are zero, which is how ROS marks an uncalibrated camera.
     """
-    store = typestore()
     with create_bag(target, Layout(storage)) as writer:
-        connections = {}
         for frame, pixels in frames:
             stamp = round((frame.stamp or 0) * cdr.NANOSECONDS)
             time = _message("builtin_interfaces/msg/Time", *divmod(stamp, cdr.NANOSECONDS))
@@ -49,14 +47,9 @@ def write_bag(
                 messages[IMAGE] = _image(header, pixels)
             messages[DETECTIONS] = cdr.encode(frame.detections, stamp, FRAME_ID)
             for kind, data in messages.items():
-                if kind not in connections:
-                    connections[kind] = writer.add_connection(
-                        TOPICS[kind],
-                        kind,
-                        typestore=store,
-                        offered_qos_profiles=RELIABLE.offered_qos_profiles,
-                    )
-                writer.write(connections[kind], stamp, data)
+                if TOPICS[kind] not in writer.topics:
+                    writer.add_topic(TOPICS[kind], reliable_topic(kind))
+                writer.write(Record(TOPICS[kind], stamp, bytes(data)))
 
 
 def _camera_info(header: Any, camera: Camera | None, projection: Floats | None) -> memoryview:

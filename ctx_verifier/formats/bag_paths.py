@@ -34,4 +34,4 @@ def bag_root(path: Path) -> Path:
 def bag_name(path: Path) -> str:
     """The sequence name under which a bag meets its labels."""
     root = bag_root(path.absolute())
-    return root.resolve().name if root.is_dir() else root.stem
+    return root.resolve().name if root.is_dir() else Path(root.name.removesuffix(".zstd")).stem

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from ctx_verifier.errors import InputError
 from ctx_verifier.formats.bag import Bag, open_bag
 from ctx_verifier.formats.bag_follower import Follower
 from ctx_verifier.formats.bag_options import BagOptions
+from ctx_verifier.formats.bag_storage import QOS, Record
 from ctx_verifier.formats.bag_types import RELIABLE
 from ctx_verifier.formats.bag_writer import create_bag
 from ctx_verifier.formats.cdr import NANOSECONDS
@@ -60,31 +61,34 @@ def verify_bag(
     verifier.reset()
     with open_bag(source) as bag:
         topic = bag.detection_topic(options.topic)
-        outputs = _output_topics(bag, options.output_namespace)
+        verified, rejected = _output_topics(bag, options.output_namespace)
         node = MessageVerifier(verifier, options.class_names, options.network, options.camera)
         follower = Follower(bag, topic, options, node.reader)
         summary = BagSummary(topic)
-        bag.warn_of_attachments()
         with create_bag(target, bag.layout) as writer:
-            copies = {name: writer.add_like(old, name) for name, old in bag.connections.items()}
-            answers = copies[topic]._replace(ext=RELIABLE)
-            verified, rejected = (writer.add_like(answers, name) for name in outputs)
-            for name, time, data in tqdm(
-                bag.messages(copies),
+            answers = replace(
+                bag.topics[topic], metadata=bag.topics[topic].metadata | {QOS: RELIABLE}
+            )
+            for name, described in (bag.topics | {verified: answers, rejected: answers}).items():
+                writer.add_topic(name, described)
+            for extra in bag.extras():
+                writer.add_extra(extra)
+            for record in tqdm(
+                bag.records(bag.topics),
                 "verifying",
-                sum(map(bag.count, copies)),
+                sum(map(bag.count, bag.topics)),
                 leave=False,
                 unit="message",
                 disable=not progress,
             ):
-                writer.write(copies[name], time, data)
-                if name == topic:
-                    answer = node.answer(data, time / NANOSECONDS)
-                    writer.write(verified, time, answer.verified)
-                    writer.write(rejected, time, answer.rejected)
+                writer.write(record)
+                if record.topic == topic:
+                    answer = node.answer(record.data, record.time / NANOSECONDS)
+                    writer.write(Record(verified, record.time, answer.verified))
+                    writer.write(Record(rejected, record.time, answer.rejected))
                     summary.add(answer)
-                elif name in follower.topics:
-                    follower.follow(name, data)
+                elif record.topic in follower.topics:
+                    follower.follow(record.topic, record.data)
     return summary
 
 
@@ -93,6 +97,6 @@ def _output_topics(bag: Bag, namespace: str) -> list[str]:
         raise InputError(f"--output-namespace needs a ROS name such as /left, not {namespace!r}")
     topics = [f"/{namespace.strip('/')}/{name}" for name in ("detections", "rejected")]
     for topic in topics:
-        if topic in bag.connections:
+        if topic in bag.topics:
             raise InputError(f"{bag.path}: has {topic} already; give another --output-namespace")
     return topics

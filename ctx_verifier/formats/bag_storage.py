@@ -1,144 +1,380 @@
-"""The raw messages of a rosbag2, however it is stored: mcap or sqlite3, split, compressed, bare."""
+"""The raw messages of a rosbag2, however it is stored: mcap or sqlite3, split, compressed, bare.
+
+The files are the truth. metadata.yaml is often missing, stale or edited, so it gives only their
+order and what they do not record themselves.
+"""
 
 from __future__ import annotations
 
 import logging
 import re
+import sqlite3
+import tempfile
+from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from rosbags.interfaces import Connection
-from rosbags.rosbag2 import CompressionMode, Reader
-from rosbags.rosbag2.reader import DirectoryReader
-from rosbags.rosbag2.storage_mcap import McapReader
+import yaml
+import zstandard
+from mcap import records as mcap
+from mcap.reader import SeekingReader
+from mcap.stream_reader import StreamReader, breakup_chunk
+from mcap.writer import MCAP0_MAGIC
 
 from ctx_verifier.errors import InputError
-from ctx_verifier.formats.bag_paths import STORAGE_BY_SUFFIX
 
-_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+# rosbag2's names: in an mcap channel's metadata, for its own metadata record, and in that record.
+QOS, TYPE_HASH = "offered_qos_profiles", "topic_type_hash"
+OWN_RECORD, DESCRIPTION = "rosbag2", "serialized_metadata"
+
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"  # no CDR message starts like this
+# macOS leaves a ._ file beside each one that it copies.
+_FILE_NAME = re.compile(r"(?!\._)(?P<bag>.+?)(_(?P<number>\d+))?(?P<storage>\.mcap|\.db3)(\.zstd)?")
 
 _log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Topic:
+    """All that a bag says of a topic. Humble records no definition and no hash.
+
+    metadata: that of its mcap channel, which holds the QoS profiles as YAML.
+    """
+
+    type: str
+    definition_encoding: str = ""
+    definition: bytes = b""
+    type_hash: str = ""
+    metadata: dict[str, str] = field(default_factory=dict)
+    serialization: str = "cdr"
+
+
+class Record(NamedTuple):
+    """A stored message. Times are in nanoseconds; only mcap has the last two fields."""
+
+    topic: str
+    time: int
+    data: bytes
+    publish_time: int | None = None
+    sequence: int = 0
+
+
 class Layout(NamedTuple):
-    """How a bag is stored, which its copy follows."""
+    """How a bag is stored, which its copy follows. compression: "", file, message or chunk."""
 
     storage: str = "mcap"
-    compression: CompressionMode = CompressionMode.NONE
+    compression: str = ""
     custom_data: dict[str, str] | None = None
+    ros_distro: str = ""
+
+
+class _McapFile:
+    """An mcap file, read by time through its index or, lacking a whole one, in written order."""
+
+    def __init__(self, path: Path, stack: ExitStack) -> None:
+        self._path = path
+        stream = stack.enter_context(path.open("rb"))
+        stream.seek(max(path.stat().st_size - len(MCAP0_MAGIC), 0))
+        if stream.read() != MCAP0_MAGIC:
+            raise ValueError("it is cut short; `mcap recover` saves what is there")
+        stream.seek(0)
+        self._reader = SeekingReader(stream, validate_crcs=True)
+        self._channels: dict[int, mcap.Channel] = {}
+        self._schemas: dict[int, mcap.Schema] = {}
+        self._counts: Counter[int] = Counter()
+        self._metadata: list[mcap.Metadata] = []
+        self._has_attachments = self.compressed_chunks = False
+        self._indexed = self._read_index()
+        if not self._indexed:
+            self._scan()
+        own = [record.metadata for record in self._metadata if record.name == OWN_RECORD]
+        self.description = own[-1].get(DESCRIPTION, "") if own else ""
+
+    def topics(self) -> Iterator[tuple[str, Topic, int]]:
+        for channel in self._channels.values():
+            type_hash = channel.metadata.get(TYPE_HASH, "")
+            topic = Topic("", "", b"", type_hash, channel.metadata, channel.message_encoding)
+            if schema := self._schemas.get(channel.schema_id):
+                topic = replace(
+                    topic,
+                    type=schema.name,
+                    definition_encoding=schema.encoding,
+                    definition=schema.data,
+                )
+            yield channel.topic, topic, self._counts[channel.id]
+
+    def records(self, topics: Collection[str]) -> Iterator[Record]:
+        if self._indexed:
+            messages = (message for _, _, message in self._reader.iter_messages(topics))
+        else:  # `iter_messages` would sort the whole file in memory
+            messages = (record for record in self._stream() if isinstance(record, mcap.Message))
+        for each in messages:
+            if (topic := self._channels[each.channel_id].topic) in topics:
+                yield Record(topic, each.log_time, each.data, each.publish_time, each.sequence)
+
+    def extras(self) -> Iterator[mcap.Attachment | mcap.Metadata]:
+        yield from self._metadata
+        if self._indexed:
+            yield from self._reader.iter_attachments()
+        elif self._has_attachments:
+            yield from (record for record in self._stream() if isinstance(record, mcap.Attachment))
+
+    def _read_index(self) -> bool:
+        """False if the index leaves anything out: each of its parts is optional."""
+        index = self._reader.get_summary()
+        if not index or not (totals := index.statistics):
+            return False
+        counts = totals.channel_message_counts
+        if not (
+            len(index.chunk_indexes) == totals.chunk_count > 0
+            and len(index.attachment_indexes) == totals.attachment_count
+            and len(index.metadata_indexes) == totals.metadata_count
+            and sum(counts.get(channel, 0) for channel in index.channels) == totals.message_count
+            and {channel.schema_id for channel in index.channels.values()} <= {0, *index.schemas}
+        ):
+            return False
+        self._channels, self._schemas, self._counts = index.channels, index.schemas, Counter(counts)
+        self._metadata = list(self._reader.iter_metadata())
+        self.compressed_chunks = any(chunk.compression for chunk in index.chunk_indexes)
+        return True
+
+    def _scan(self) -> None:
+        for record in self._stream():
+            match record:
+                case mcap.Message():
+                    self._counts[record.channel_id] += 1
+                case mcap.Channel():
+                    self._channels[record.id] = record
+                case mcap.Schema():
+                    self._schemas[record.id] = record
+                case mcap.Metadata():
+                    self._metadata.append(record)
+                case mcap.Attachment():
+                    self._has_attachments = True
+                case mcap.Chunk() if record.compression:
+                    self.compressed_chunks = True
+
+    def _stream(self) -> Iterator[mcap.McapRecord]:
+        with self._path.open("rb") as stream:
+            for record in StreamReader(stream, emit_chunks=True, validate_crcs=True).records:
+                yield record
+                if isinstance(record, mcap.Chunk):
+                    yield from breakup_chunk(record, validate_crc=True)
+
+
+class _SqliteFile:
+    """A sqlite3 file of any rosbag2 release: later ones add tables and columns."""
+
+    compressed_chunks = False
+
+    def __init__(self, path: Path, stack: ExitStack) -> None:
+        # Opened as immutable, SQLite writes nothing beside the file, but ignores its journal.
+        journal = Path(f"{path.resolve()}-wal")
+        if journal.exists() and journal.stat().st_size:
+            raise ValueError(
+                "its recording has not finished; once the recorder has stopped, run "
+                "`PRAGMA wal_checkpoint` on it in sqlite3"
+            )
+        uri = f"{path.resolve().as_uri()}?immutable=1"
+        self._database = stack.enter_context(closing(sqlite3.connect(uri, uri=True)))
+        self._database.row_factory = sqlite3.Row
+        self._names = {row["id"]: row["name"] for row in self._table("topics")}
+        described = self._table("metadata")
+        self.description = described[-1]["metadata"] if described else ""
+
+    def topics(self) -> Iterator[tuple[str, Topic, int]]:
+        counts = dict(self._database.execute("SELECT topic_id, count(*) FROM messages GROUP BY 1"))
+        if counts.keys() - self._names:
+            raise ValueError("it has messages of no topic")
+        definitions = {row["topic_type"]: row for row in self._table("message_definitions")}
+        for row in self._table("topics"):
+            defined = definitions.get(row["type"], {})
+            type_hash = row.get("type_description_hash", "")
+            topic = Topic(
+                row["type"],
+                defined.get("encoding", ""),
+                defined.get("encoded_message_definition", "").encode(),
+                type_hash,
+                {QOS: row.get(QOS, ""), TYPE_HASH: type_hash},
+                row["serialization_format"],
+            )
+            yield row["name"], topic, counts.get(row["id"], 0)
+
+    def records(self, topics: Collection[str]) -> Iterator[Record]:
+        ids = ",".join(str(number) for number, name in self._names.items() if name in topics)
+        query = f"SELECT topic_id, timestamp, data FROM messages WHERE topic_id IN ({ids})"
+        for number, time, data in self._database.execute(f"{query} ORDER BY timestamp, id"):
+            yield Record(self._names[number], time, data)
+
+    def extras(self) -> Iterator[mcap.Attachment | mcap.Metadata]:
+        yield from ()
+
+    def _table(self, name: str) -> list[dict[str, Any]]:
+        if not self._database.execute(f"PRAGMA table_info({name})").fetchall():
+            return []
+        return [dict(row) for row in self._database.execute(f"SELECT * FROM {name}")]
 
 
 class Storage:
-    """An open bag. `connections` has one entry for each topic, counted over all its files."""
+    """An open bag, until `stack` closes. Raises InputError if it cannot be read."""
 
-    def __init__(self, path: Path, reader: Reader) -> None:
+    def __init__(self, path: Path, stack: ExitStack) -> None:
         self.path = path
-        self._reader = reader
-        inner = reader.storage
-        self._bare = not isinstance(inner, DirectoryReader)
-        files = inner.storages if isinstance(inner, DirectoryReader) else [inner]
-        self._mcaps = [file for file in files if isinstance(file, McapReader)]
-        # The files are the truth: rosbags silently skips a topic whose QoS was edited in the YAML.
-        self._stored = [connection for file in files for connection in file.connections]
-        hashes = {listed.msgtype: listed.digest for listed in reader.connections}
-        self.connections: dict[str, Connection] = {}
-        for stored in self._stored:
-            first = self.connections.setdefault(stored.topic, stored._replace(msgcount=0))
-            if first.msgtype != stored.msgtype:
-                raise InputError(
-                    f"{path}: {stored.topic} has two types, {first.msgtype} and {stored.msgtype}"
-                )
-            self.connections[stored.topic] = first._replace(
-                msgcount=first.msgcount + stored.msgcount,
-                digest=first.digest or hashes.get(first.msgtype, ""),
+        self.topics: dict[str, Topic] = {}
+        self._files: dict[Path, _McapFile | _SqliteFile] = {}
+        self._counts: dict[Path, Counter[str]] = {}
+        listing = _read_listing(path / "metadata.yaml")
+        for file in _files_of(path, listing.files):
+            with _explained(file):
+                self._open(file, stack, listing.type_hashes)
+        if (held := sum(map(self.count, self.topics))) < listing.messages:
+            _log.warning(
+                "%s: metadata.yaml counts %d messages, but the files hold only %d",
+                *(path, listing.messages, held),
             )
 
-    @property
-    def layout(self) -> Layout:
-        """The bag's storage plugin, compression and custom data."""
-        compression = CompressionMode[(self._reader.compression_mode or "none").upper()]
-        if any(chunk.compression for file in self._mcaps for chunk in file.chunks):
-            compression = CompressionMode.STORAGE
-        storage = "mcap" if self._mcaps else "sqlite3"
-        return Layout(storage, compression, self._reader.storage.metadata.custom)
-
-    def warn_of_attachments(self) -> None:
-        """Say what a copy will lack, as rosbags neither reads nor writes attachments."""
-        if any(file.statistics and file.statistics.attachement_count for file in self._mcaps):
-            _log.warning("%s: its mcap attachments are not copied", self.path)
+        self._compressed_messages = False
+        in_cdr = [name for name, topic in self.topics.items() if topic.serialization == "cdr"]
+        first = next(self.records(in_cdr), None)
+        self._compressed_messages = first is not None and first.data.startswith(_ZSTD_MAGIC)
+        name, opened = next(iter(self._files.items()))
+        with _explained(name):
+            described = listing.description or _parse_yaml(opened.description) or {}
+        compressions = {
+            "file": name.suffix == ".zstd",
+            "message": self._compressed_messages,
+            "chunk": opened.compressed_chunks,
+        }
+        custom_data = described.get("custom_data")
+        self.layout = Layout(
+            "mcap" if isinstance(opened, _McapFile) else "sqlite3",
+            next((kind for kind, used in compressions.items() if used), ""),
+            custom_data if isinstance(custom_data, dict) else None,
+            described.get("ros_distro", ""),
+        )
 
     def count(self, topic: str) -> int:
         """The number of messages on a topic."""
-        return self.connections[topic].msgcount
+        return sum(counts[topic] for counts in self._counts.values())
+
+    def records(self, topics: Collection[str]) -> Iterator[Record]:
+        """The messages on some topics, in playing order.
+
+        Raises InputError at the end of a file that gave another number than it lists.
+        """
+        for path, file in self._files.items():
+            listed, read = sum(self._counts[path][topic] for topic in set(topics)), 0
+            with _explained(path):
+                for record in file.records(topics):
+                    read += 1
+                    if self._compressed_messages:
+                        record = record._replace(data=zstandard.decompress(record.data))
+                    yield record
+                if read != listed:
+                    raise ValueError(f"it lists {listed} messages, but {read} were found")
 
     def messages(self, topics: Collection[str]) -> Iterator[tuple[str, int, bytes]]:
         """The topic, receive time in nanoseconds and bytes of each message, in playing order."""
-        wanted = [stored for stored in self._stored if stored.topic in topics]
-        if not wanted:  # to rosbags, no topics means all
-            return
-        with _explained(self.path):
-            for connection, time, data in self._reader.messages(wanted):
-                if self._bare and data[:4] == _ZSTD_MAGIC:
-                    raise InputError(f"{self.path}: its messages are compressed; name its folder")
-                yield connection.topic, time, data
+        return ((record.topic, record.time, record.data) for record in self.records(topics))
+
+    def extras(self) -> Iterator[mcap.Attachment | mcap.Metadata]:
+        """What mcap files hold besides messages."""
+        for path, file in self._files.items():
+            with _explained(path):
+                yield from file.extras()
+
+    def _open(self, path: Path, stack: ExitStack, type_hashes: dict[str, str]) -> None:
+        plain = path
+        if path.suffix == ".zstd":
+            plain = Path(stack.enter_context(tempfile.TemporaryDirectory()), path.stem)
+            with path.open("rb") as source, plain.open("wb") as target:
+                zstandard.ZstdDecompressor().copy_stream(source, target)
+        file = _McapFile(plain, stack) if plain.suffix == ".mcap" else _SqliteFile(plain, stack)
+        self._files[path], self._counts[path] = file, Counter()
+        for name, topic, count in file.topics():
+            type_hash = topic.type_hash or type_hashes.get(name, "")
+            first = self.topics.setdefault(name, replace(topic, type_hash=type_hash))
+            if first.type != topic.type:
+                raise ValueError(f"{name} has two types, {first.type} and {topic.type}")
+            self._counts[path][name] += count
 
 
-@contextmanager
-def open_reader(path: Path) -> Iterator[Reader]:
-    """Open a bag's folder or one of its files. Raises InputError if it cannot be read."""
-    _refuse_by_name(path)
-    with _explained(path):
-        reader = Reader(path)
-        reader.open()
+class _Listing(NamedTuple):
+    """What metadata.yaml says; empty if there is none."""
+
+    files: list[str]
+    messages: int
+    type_hashes: dict[str, str]
+    description: dict[str, Any]
+
+
+def _read_listing(path: Path) -> _Listing:
+    if not path.exists():
+        return _Listing([], 0, {}, {})
     try:
-        yield reader
-    finally:
-        reader.close()
+        described = _parse_yaml(path.read_bytes())["rosbag2_bagfile_information"]
+        topics = [entry["topic_metadata"] for entry in described["topics_with_message_count"]]
+        return _Listing(
+            [Path(name).name for name in described["relative_file_paths"]],
+            int(described["message_count"]),
+            {topic["name"]: topic.get("type_description_hash", "") for topic in topics},
+            described,
+        )
+    except (yaml.YAMLError, LookupError, TypeError, ValueError):
+        raise InputError(
+            f"{path}: cannot read this as a bag's metadata; move it away to read the files alone"
+        ) from None
 
 
-def check_sqlite_path(path: Path) -> None:
-    """Refuse a path that rosbags, which hands it to SQLite as a URI, would take for another."""
-    if re.search(r"[?#]|%[0-9a-fA-F]{2}", str(path)):
-        raise InputError(f"{path}: the path of a sqlite3 bag cannot hold ?, # or %; rename it")
+def _parse_yaml(text: str | bytes) -> Any:
+    return yaml.load(text, yaml.BaseLoader)  # all as text, so that custom data of 1.10 stays 1.10
 
 
-def _refuse_by_name(path: Path) -> None:
+def _files_of(path: Path, listed: list[str]) -> list[Path]:
+    """A bag's files in playing order: those listed, and the splits that the list omits."""
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
-    files = sorted(path.iterdir()) if path.is_dir() else [path]
-    if not (path.is_dir() and (path / "metadata.yaml").exists()):
-        if all(file.suffix not in (*STORAGE_BY_SUFFIX, ".zstd") for file in files):
-            ros1 = any(file.suffix == ".bag" for file in files)
-            kind = "a ROS 1 bag; convert it with rosbags-convert" if ros1 else "not a ROS 2 bag"
-            raise InputError(f"{path}: {kind}")
-        if path.is_dir():
-            raise InputError(
-                f"{path}: has no metadata.yaml; name one of its files, or run `ros2 bag reindex`"
-            )
-        if path.suffix == ".zstd":
-            raise InputError(f"{path}: is one compressed file of a bag; name the bag's folder")
-    for file in files:
-        if ".db3" in file.suffixes:
-            check_sqlite_path(file)
-        # rosbags reads the database alone, and would miss the messages that wait in its journal.
-        journal = file.with_name(file.name + "-wal")
-        if journal.exists() and journal.stat().st_size:
-            raise InputError(
-                f"{file}: its recording has not finished; once the recorder has stopped, run "
-                "`PRAGMA wal_checkpoint` on it in sqlite3"
-            )
+    folder, held = (path, sorted(path.iterdir())) if path.is_dir() else (path.parent, [path])
+    found = {file.name: match for file in held if (match := _FILE_NAME.fullmatch(file.name))}
+    if missing := [name for name in listed if name not in found]:
+        raise InputError(f"{path}: metadata.yaml lists {missing[0]}, but there is no such bag file")
+    if not found:
+        ros1 = any(file.suffix == ".bag" for file in held)
+        kind = "a ROS 1 bag; convert it with rosbags-convert" if ros1 else "not a ROS 2 bag"
+        raise InputError(f"{path}: {kind}")
+
+    def recording(name: str) -> tuple[str, str]:
+        return found[name]["bag"], found[name]["storage"]
+
+    def number(name: str) -> int:
+        return int(found[name]["number"] or 0)
+
+    # Playing a compressed bag leaves each file's unpacked twin beside it.
+    unique: dict[str, str] = {}
+    for name in [*listed, *found]:
+        unique.setdefault(name.removesuffix(".zstd"), name)
+    names = sorted(unique.values(), key=number)
+    if not listed and len(names) > 1:
+        if len({*map(recording, names)}) > 1 or [*map(number, names)] != [*range(len(names))]:
+            raise InputError(f"{path}: no metadata.yaml joins its files; name one, like {names[0]}")
+        _log.warning("%s: no metadata.yaml lists its files; they are read as one recording", path)
+    elif listed:
+        omitted = [name for name in names if name not in listed]
+        splits = [name for name in omitted if recording(name) in map(recording, listed)]
+        for name in omitted:
+            fate = "it is read as a split" if name in splits else "it is no split, and is not read"
+            _log.warning("%s: metadata.yaml omits %s; %s", path, name, fate)
+        names = sorted([*listed, *splits], key=number) if splits else listed
+    return [folder / name for name in dict.fromkeys(names)]
 
 
 @contextmanager
 def _explained(path: Path) -> Iterator[None]:
     try:
         yield
-    except (InputError, OSError):
-        raise
-    except Exception as error:  # damage surfaces as any error of rosbags, SQLite or a decompressor
-        cause = str(error) if type(error).__name__ == "ReaderError" else repr(error)
-        if "end magic" in cause:
-            cause = "it is cut short; `mcap recover` saves what is there"
+    except Exception as error:  # damage surfaces as any error of mcap, SQLite or a decompressor
+        cause = repr(error) if isinstance(error, LookupError) or not str(error) else error
         raise InputError(f"{path}: cannot read this bag: {cause}") from error

@@ -3,20 +3,12 @@
 from functools import cache
 from typing import Any
 
-from rosbags.interfaces import (
-    ConnectionExtRosbag2,
-    Qos,
-    QosDurability,
-    QosHistory,
-    QosLiveliness,
-    QosReliability,
-    QosTime,
-)
 from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
 from ctx_verifier.errors import InputError
+from ctx_verifier.formats.bag_storage import QOS, TYPE_HASH, Topic
 from ctx_verifier.formats.definitions import DEFINITIONS
 
 DETECTIONS = "vision_msgs/msg/Detection2DArray"
@@ -25,23 +17,13 @@ CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 IMAGE = "sensor_msgs/msg/Image"
 COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
 
-_FOREVER = QosTime(9223372036, 854775807)
-# What a recorder notes of a publisher with the default QoS, such as the node's.
-RELIABLE = ConnectionExtRosbag2(
-    "cdr",
-    [
-        Qos(
-            history=QosHistory.KEEP_LAST,
-            depth=10,
-            reliability=QosReliability.RELIABLE,
-            durability=QosDurability.VOLATILE,
-            deadline=_FOREVER,
-            lifespan=_FOREVER,
-            liveliness=QosLiveliness.AUTOMATIC,
-            liveliness_lease_duration=_FOREVER,
-            avoid_ros_namespace_conventions=False,
-        )
-    ],
+_FOREVER = "{sec: 9223372036, nsec: 854775807}"
+# What a recorder notes of a publisher with the default QoS, such as the node's: keep the last 10,
+# reliable, volatile.
+RELIABLE = (
+    f"- {{history: 1, depth: 10, reliability: 1, durability: 2, deadline: {_FOREVER}, "
+    f"lifespan: {_FOREVER}, liveliness: 1, liveliness_lease_duration: {_FOREVER}, "
+    "avoid_ros_namespace_conventions: false}"
 )
 
 _CAMERA_FIELDS = {
@@ -74,6 +56,14 @@ def camera_typestore() -> Typestore:
     for name, fields in _CAMERA_FIELDS.items():
         store.register(get_types_from_msg(fields.replace(";", "\n"), name))
     return store
+
+
+def reliable_topic(message_type: str) -> Topic:
+    """A topic of a known type, as a recorder describes it."""
+    definition, _ = typestore().generate_msgdef(message_type, ros_version=2)
+    type_hash = typestore().hash_rihs01(message_type)
+    metadata = {QOS: RELIABLE, TYPE_HASH: type_hash}
+    return Topic(message_type, "ros2msg", definition.encode(), type_hash, metadata)
 
 
 def deserialise(data: bytes, message_type: str) -> Any:

@@ -1,4 +1,8 @@
 import json
+import os
+import signal
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -188,6 +192,32 @@ def test_bad_input_gets_one_line_and_no_output(tmp_path, capsys, monkeypatch, wo
     write(tmp_path / "images/000001.png", "not a picture")
     before = snapshot(tmp_path)
     assert cause in refuse(capsys, "bag", "-o", "out", *words.split())
+    assert snapshot(tmp_path) == before
+
+
+STALLING = """
+import sys, time
+from ctx_verifier import Verifier
+from ctx_verifier.cli.main import main
+Verifier.verify = lambda *_: print("copying", flush=True) or time.sleep(60)
+sys.exit(main(sys.argv[1:]))
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_half_way_leaves_no_partial_bag_and_no_unpacked_input(tmp_path, number):
+    source = bags.record(tmp_path / "in", bags.detected(), "sqlite3", "file")
+    before = snapshot(tmp_path)
+    with subprocess.Popen(
+        [sys.executable, "-c", STALLING, "verify", source, "-o", tmp_path / "out"],
+        stdout=subprocess.PIPE,
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),  # the tests may run under nohup
+    ) as process:
+        assert process.stdout.readline() == b"copying\n"
+        assert len(list(tmp_path.rglob("*.db3"))) == 2
+        process.send_signal(number)
+    assert process.returncode == 128 + number
     assert snapshot(tmp_path) == before
 
 

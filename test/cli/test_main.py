@@ -12,7 +12,7 @@ from ctx_verifier.cli.main import main
 try:
     main(sys.argv[1:])
 finally:
-    heavy = {"numpy", "scipy", "cv2", "rclpy", "rosbags"}
+    heavy = {"numpy", "scipy", "cv2", "rclpy", "rosbags", "mcap"}
     print(*heavy & set(sys.modules), end="", file=sys.stderr)
 """
 

@@ -7,6 +7,7 @@ import pytest
 from support import bags  # skips this file where rosbags is missing
 
 # isort: split
+from mcap.writer import CompressionType
 from rosbags import rosbag1
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
@@ -125,12 +126,23 @@ def test_bad_metadata_is_refused(tmp_path, text):
     assert "cannot read" in refusal(tmp_path)
 
 
-@pytest.mark.parametrize("compression", ["file", "message"])
-def test_pieces_that_need_their_metadata_say_so(tmp_path, compression):
-    bag = bags.record(tmp_path / "bag", bags.detected(), "sqlite3", compression)
-    assert "folder" in refusal(next(bag.glob("bag.*")))
-    (bag / "metadata.yaml").unlink()
-    assert "ros2 bag reindex" in refusal(bag)
+@pytest.mark.parametrize("names", [["a.mcap", "b.mcap"], ["a_0.mcap", "a_2.mcap"]])
+def test_loose_files_that_are_not_one_recording_are_not_joined(tmp_path, names):
+    for name in names:
+        bags.record_mcap(tmp_path / name, bags.detected(range(2)))
+    assert f"name one, like {names[0]}" in refusal(tmp_path)
+
+
+def test_a_listed_file_that_is_gone_is_refused(tmp_path):
+    bag = bags.split(tmp_path / "bag", bags.detected(), 2)
+    (bag / "bag_1.mcap").unlink()
+    assert "lists bag_1.mcap" in refusal(bag)
+
+
+def test_a_chunk_that_fails_its_checksum_is_refused(tmp_path):
+    file = bags.record_mcap(tmp_path / "a.mcap", bags.detected(), compression=CompressionType.NONE)
+    file.write_bytes(file.read_bytes().replace(b"Car", b"Cat"))
+    assert "crc validation failed" in refusal(file)
 
 
 def test_messages_in_an_unfinished_journal_are_not_silently_lost(tmp_path):

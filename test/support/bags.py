@@ -1,4 +1,4 @@
-"""Small bags as recorders write them, made and read with rosbags alone."""
+"""Small bags as recorders write them, made and read with rosbags and mcap alone."""
 
 import sqlite3
 from contextlib import closing
@@ -8,8 +8,10 @@ import yaml
 
 from support.needs import need
 
-need("rosbags")
+need("rosbags", "mcap")
 
+from mcap.stream_reader import StreamReader
+from mcap.writer import Writer as McapWriter
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, Reader, StoragePlugin, Writer
 
 from ctx_verifier.formats.bag_types import CAMERA_INFO, DETECTIONS, IMAGE, LABEL_INFO, typestore
@@ -77,6 +79,50 @@ def record(path, rows, storage="mcap", compression="none", qos=None):
             if data is not None:
                 writer.write(connections[topic], time, data)
     return path
+
+
+def record_mcap(path, rows, definition_encoding="ros2msg", **options):
+    """Write rows as they come, with all that only mcap holds. `options` are its writer's."""
+    with path.open("wb") as file:
+        writer = McapWriter(file, **{"chunk_size": 5000} | options)
+        writer.start("ros2")
+        channels = {}
+        for number, (topic, kind, time, data) in enumerate(rows):
+            if topic not in channels:
+                known = kind in STORE.types
+                text = STORE.generate_msgdef(kind, ros_version=2)[0] if known else ""
+                encoding = "ros2msg" if known else definition_encoding
+                schema = writer.register_schema(kind, encoding, text.encode()) if kind else 0
+                wire_format = "cdr" if kind else "json"
+                channels[topic] = writer.register_channel(topic, wire_format, schema, {"by": "me"})
+            writer.add_message(
+                channels[topic], time, data, publish_time=number, sequence=number + 7
+            )
+        writer.add_attachment(1, 2, "notes.txt", "text/plain", b"notes")
+        writer.add_metadata("vehicle", {"name": "test"})
+        writer.finish()
+    return path
+
+
+def mcap_records(path, kind):
+    """The records of one class in an mcap file, as written."""
+    with path.open("rb") as file:
+        return [r for r in StreamReader(file, validate_crcs=True).records if isinstance(r, kind)]
+
+
+def split(folder, rows, parts, storage="mcap", compression="none"):
+    """A bag of several numbered files, with equal shares of the rows."""
+    rows = sorted(rows, key=lambda row: row[2])
+    record(folder, rows, storage, compression)
+    next(folder.glob(f"{folder.name}.*")).unlink()
+    names, size = [], -(-len(rows) // parts)
+    for n in range(parts):
+        part = folder.parent / "parts" / f"{folder.name}_{n}"
+        record(part, rows[n * size : (n + 1) * size], storage, compression)
+        [file] = part.glob(f"{part.name}.*")
+        names.append(file.rename(folder / file.name).name)
+    edit_metadata(folder, lambda bag: bag.update(relative_file_paths=names))
+    return folder
 
 
 def edit_metadata(bag, change):
