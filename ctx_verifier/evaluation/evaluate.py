@@ -13,6 +13,7 @@ from ctx_verifier.errors import InputError
 from ctx_verifier.evaluation.coco import coco_figures
 from ctx_verifier.evaluation.downstream import ThresholdFigures, downstream_figures
 from ctx_verifier.evaluation.kitti import kitti_figures
+from ctx_verifier.evaluation.label_check import check_labels
 from ctx_verifier.evaluation.losses import PruningFigures, pruning_figures
 from ctx_verifier.evaluation.matching import BOX_RULES
 from ctx_verifier.evaluation.rankings import Figures, Image, rank
@@ -86,6 +87,7 @@ def evaluate(
     if protocol not in BOX_RULES:
         raise InputError(f"the protocol is one of {', '.join(BOX_RULES)}, not {protocol!r}")
     stages = images_by_stage(recordings, verdicts)
+    check_labels(recordings)
     detected = _spellings([name for found, _ in stages["raw"] for name in found.classes])
     labelled = _spellings([name for _, labels in stages["raw"] for name in labels.classes])
     labelled.pop(DONT_CARE, None)

@@ -36,8 +36,7 @@ def covers(detections: Detections, labels: Labels) -> Bools:
 def in_dont_care(detections: Detections, labels: Labels) -> Bools:
     """(n,) the boxes of which over half lies in one DontCare region."""
     inside = intersections(detections.boxes, labels.boxes[~objects(labels)])
-    mostly: Bools = (inside > 0.5 * areas(detections.boxes)[:, None]).any(axis=1)
-    return mostly
+    return np.asarray((inside > 0.5 * areas(detections.boxes)[:, None]).any(axis=1))
 
 
 def match(detections: Detections, labels: Labels, protocol: str) -> tuple[Ints, Ints]:

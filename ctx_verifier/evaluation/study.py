@@ -27,6 +27,11 @@ class Study:
         """The number of frames with a box or a label."""
         return sum(len(recording.frames) for recording in self.recordings)
 
+    @property
+    def labelled_frames(self) -> int:
+        """The number of those that were labelled, and so are scored."""
+        return sum(len(recording.labelled) for recording in self.recordings)
+
     @cached_property
     def trained_on(self) -> list[str]:
         """The recordings that were in the model's training data."""
@@ -38,6 +43,7 @@ class Study:
         about: dict[str, Any] = {
             "sequences": [recording.name for recording in self.recordings],
             "frames": self.frames,
+            "labelled_frames": self.labelled_frames,
         }
         if self.verifier:
             about["model"] = {

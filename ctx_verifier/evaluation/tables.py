@@ -44,9 +44,10 @@ def tables(study: Study) -> list[Table]:
 
 def scope(study: Study) -> str:
     """What was scored, in one line."""
+    scored = f", of which the {study.labelled_frames} with labels are scored"
     return (
         f"Protocol: {study.evaluation.protocol}. Sequences: {len(study.recordings)}. "
-        f"Frames: {study.frames}."
+        f"Frames: {study.frames}{scored if study.labelled_frames < study.frames else ''}."
     )
 
 

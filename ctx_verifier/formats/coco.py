@@ -7,18 +7,34 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from ctx_verifier.errors import InputError
+from ctx_verifier.evaluation.label_check import are_key_frames, mark_unlabelled
 from ctx_verifier.formats.coco_instances import Instances
 from ctx_verifier.formats.coco_json import Id, corners, id_order, identifier, number, parse
 from ctx_verifier.formats.read_options import ReadOptions
 from ctx_verifier.formats.text import read_text
 from ctx_verifier.frames import Detections, Frame
+from ctx_verifier.geometry import ious
 from ctx_verifier.recordings import Recording
 from ctx_verifier.verdict import Verdict
 
 _SEPARATOR = re.compile(r"\s*[\[,]\s*")
 _SCORE = re.compile(r'("score"\s*:\s*)[-+.\deE]+')
+_CLEARLY_MORE = 2  # Ids are taken for file numbers if so many times more boxes then lie on objects.
+
+
+class _Result(NamedTuple):
+    """One entry. file_name: empty unless the exporter added it."""
+
+    box: list[float]
+    score: float
+    class_name: str
+    image: Id
+    file_name: str
 
 
 class CocoResults:
@@ -39,29 +55,29 @@ class CocoResults:
                 "give the data set's instances file with --image-info"
             )
         instances = Instances(info, labelled=labels is not None)
-        boxes, scores, classes, found = self._read(instances)
+        results = [self._read(row, instances) for row in range(len(self._entries))]
+        paired = self._pair(results, instances, labelled=labels is not None)
+        instances.check_layout([result.box for result in results], paired, detections)
+        found = defaultdict(list)
+        for row, image in enumerate(paired):
+            found[image].append(row)
 
-        images = sorted(found if labels is None else instances.cameras, key=id_order)
+        images = sorted({*found, *(instances.cameras if labels else ())}, key=id_order)
         self._rows = [found.get(image, []) for image in images]
-        frames = [
-            Frame(
-                Detections(
-                    [boxes[row] for row in rows],
-                    [scores[row] for row in rows],
-                    [classes[row] for row in rows],
-                ),
-                instances.cameras[image] or options.camera,
+        frames, camera = [], next(iter(instances.cameras.values()), None)
+        for image, rows in zip(images, self._rows, strict=True):
+            # An image between key frames is not listed, and has the size of the one before.
+            camera = instances.cameras.get(image, camera)
+            boxes = Detections(
+                [results[row].box for row in rows],
+                [results[row].score for row in rows],
+                [results[row].class_name for row in rows],
             )
-            for image, rows in zip(images, self._rows, strict=True)
-        ]
-        self.recordings = [
-            Recording(
-                detections.stem,
-                frames,
-                None if labels is None else [instances.labels(image) for image in images],
-                [instances.file_names[image] for image in images],
-            )
-        ]
+            frames.append(Frame(boxes, camera or options.camera))
+        truth = [instances.labels(each) if each in instances.cameras else None for each in images]
+        names = [instances.file_names.get(image, str(image)) for image in images]
+        recording = Recording(detections.stem, frames, truth if labels else None, names)
+        self.recordings = mark_unlabelled([recording])
 
     def rewritten(self, verdicts: Sequence[Sequence[Verdict]]) -> dict[Path, str]:
         """The file's text with new scores and without pruned entries; all else stays as it is."""
@@ -78,21 +94,68 @@ class CocoResults:
             pieces += [text[spans[row - 1][1] : spans[row][0]] if pieces else "", kept[row]]
         return {self._path: text[: spans[0][0]] + "".join(pieces) + text[spans[-1][1] :]}
 
-    def _read(
-        self, instances: Instances
-    ) -> tuple[list[list[float]], list[float], list[str], dict[Id, list[int]]]:
-        boxes, scores, classes = [], [], []
-        rows_by_image = defaultdict(list)
-        for row, entry in enumerate(self._entries):
+    def _read(self, row: int, instances: Instances) -> _Result:
+        entry = self._entries[row]
+        try:
+            return _Result(
+                corners(entry),
+                number(entry, "score"),
+                instances.class_name(identifier(entry, "category_id")),
+                identifier(entry, "image_id"),
+                str(entry.get("file_name") or ""),
+            )
+        except InputError as error:
+            raise self._at(row, error) from None
+
+    def _pair(self, results: Sequence[_Result], instances: Instances, labelled: bool) -> list[Id]:
+        """Each result's image. Exporters that never saw the labels make ids from file names."""
+        keys = list(dict.fromkeys((result.image, result.file_name) for result in results))
+        by_id = {key: key[0] for key in keys if key[0] in instances.cameras}
+        named = {key: instances.images_named(key[1] or key[0]) for key in keys}
+        by_name = {
+            key: key[0] if key[0] in images else images[0]
+            for key, images in named.items()
+            if len(images) == 1 or key[0] in images
+        }
+        if any(file_name and images for (_, file_name), images in named.items()):
+            use_names = True
+        elif len(by_id) == len(by_name) and by_id != by_name:
+            # The ids are file numbers as well. Only the labels can tell which was meant.
+            hits = [_hits(results, pairing, instances) for pairing in (by_id, by_name)]
+            use_names = hits[1] > _CLEARLY_MORE * hits[0]
+        else:
+            use_names = len(by_name) > len(by_id)
+        chosen = by_name if use_names else by_id
+        in_order = sorted(
+            keys, key=lambda key: id_order(key[1] if use_names and key[1] else key[0])
+        )
+        # Labels may list key frames alone. Wrong ids, in contrast, find few of the listed images.
+        sparse = (
+            labelled
+            and 2 * len(chosen) > len(instances.cameras)
+            and are_key_frames([key in chosen for key in in_order])
+        )
+        paired = []
+        for row, result in enumerate(results):
+            key, name = (result.image, result.file_name), result.file_name or result.image
             try:
-                boxes.append(corners(entry))
-                scores.append(number(entry, "score"))
-                classes.append(instances.class_name(identifier(entry, "category_id")))
-                rows_by_image[instances.image(identifier(entry, "image_id"))].append(row)
+                if key in chosen:
+                    paired.append(chosen[key])
+                elif use_names and named[key]:
+                    raise InputError(f"several images of {instances.path} are named {name}")
+                elif sparse:
+                    paired.append(f"{name} (not labelled)" if use_names else result.image)
+                elif use_names:
+                    raise InputError(f"no image of {instances.path} is named {name}")
+                else:
+                    paired.append(instances.image(result.image))
             except InputError as error:
-                line = self._text.count("\n", 0, self._spans()[row][0]) + 1
-                raise InputError(f"{self._path}:{line}: entry {row + 1}: {error}") from None
-        return boxes, scores, classes, rows_by_image
+                raise self._at(row, error) from None
+        return paired
+
+    def _at(self, row: int, error: InputError) -> InputError:
+        line = self._text.count("\n", 0, self._spans()[row][0]) + 1
+        return InputError(f"{self._path}:{line}: entry {row + 1}: {error}")
 
     def _spans(self) -> list[tuple[int, int]]:
         """Where each entry starts and ends in the text."""
@@ -109,3 +172,15 @@ class CocoResults:
         text, count = _SCORE.subn(rf"\g<1>{score!r}", text)
         # A nested "score" is not the detection's own.
         return text if count == 1 else json.dumps({**entry, "score": score}, ensure_ascii=False)
+
+
+def _hits(
+    results: Sequence[_Result], pairing: dict[tuple[Id, str], Id], instances: Instances
+) -> int:
+    """How many boxes lie on an object of the image that they are paired with."""
+    boxes = defaultdict(list)
+    for result in results:
+        if (image := pairing.get((result.image, result.file_name))) is not None:
+            boxes[image].append(result.box)
+    overlaps = (ious(np.array(own), instances.labels(image).boxes) for image, own in boxes.items())
+    return sum(np.count_nonzero(overlap >= 0.5) for overlap in overlaps)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ctx_verifier.errors import InputError
+from ctx_verifier.formats.text import natural_order
 
 Id = int | str
 
@@ -41,15 +42,20 @@ def identifier(entry: Any, key: str) -> Id:
     """A field that holds an id. Exporters write the same id as 7, 7.0 or "7"."""
     value = field(entry, key)
     if isinstance(value, str):
-        return int(value) if value.isdecimal() and len(value) < 19 else value
+        return as_id(value)
     if not _is_finite(value) or value % 1:
         raise _wrong(key, "a whole number or a name", value)
     return int(value)
 
 
+def as_id(text: str) -> Id:
+    """The number that a text spells, else the text."""
+    return int(text) if text.isdecimal() and len(text) < 19 else text
+
+
 def id_order(value: Id) -> tuple[bool, Id]:
     """A sort key for ids: numbers, then names."""
-    return isinstance(value, str), value
+    return (True, natural_order(value)) if isinstance(value, str) else (False, value)
 
 
 def corners(entry: Any) -> list[float]:

@@ -4,7 +4,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ctx_verifier.errors import InputError
+from ctx_verifier.formats.kitti_rows import is_blank_score
 from ctx_verifier.formats.text import read_text
+from ctx_verifier.frames import canonical_class
+from ctx_verifier.recordings import DONT_CARE
 
 
 def text_files(path: Path) -> dict[str, Path]:
@@ -47,11 +50,19 @@ def is_tracking(files: Iterable[Path]) -> bool:
 
 
 def holds_labels(file: Path) -> bool:
-    """Whether a file starts with a row that has no score. Labels share their names with outputs."""
+    """Whether a file's rows have no real scores. Labels share their names with outputs."""
     if file.suffix.lower() != ".txt":
         return False
-    with file.open("rb") as lines:
-        return len(next(filter(None, map(bytes.split, lines)), ())) in (15, 17)
+    rows = [row for line in file.read_text(errors="replace").splitlines() if (row := line.split())]
+    return bool(rows) and (len(rows[0]) in (15, 17) or all(map(_is_scored_label, rows)))
+
+
+def _is_scored_label(fields: list[str]) -> bool:
+    """A detector may score every box of an image 1, but it gives -1 for the occlusion."""
+    if len(fields) not in (16, 18) or not is_blank_score(fields[-1]):
+        return False
+    name, _, occlusion = fields[-16:-13]
+    return not occlusion.startswith("-") or canonical_class(name) == DONT_CARE
 
 
 def _is_word(field: str) -> bool:

@@ -11,10 +11,11 @@ import numpy as np
 
 from ctx_verifier.arrays import Ints
 from ctx_verifier.errors import InputError
+from ctx_verifier.evaluation.label_check import are_key_frames, mark_unlabelled
 from ctx_verifier.formats.kitti_folders import label_files, text_files
 from ctx_verifier.formats.kitti_rows import Rows, read_rows
 from ctx_verifier.formats.read_options import ReadOptions, unpadded
-from ctx_verifier.formats.text import read_text
+from ctx_verifier.formats.text import natural_order, read_text
 from ctx_verifier.frames import Frame
 from ctx_verifier.recordings import Labels, Recording
 from ctx_verifier.verdict import Verdict
@@ -40,16 +41,19 @@ class KittiObject:
         frames = {
             image: Frame(rows.detections(_all(rows)), camera) for image, rows in self._rows.items()
         }
-        paired = None if labels is None else label_files(files, labels)
-        self.recordings = [
-            Recording(
-                name,
-                [frames[image] for image in images],
-                None if paired is None else [_read_labels(paired[image]) for image in images],
-                images,
-            )
-            for name, images in drives.items()
-        ]
+        truth = None if labels is None else _labels_by_image(files, frames, labels)
+        self.recordings = mark_unlabelled(
+            [
+                Recording(
+                    name,
+                    [frames[image] for image in images],
+                    None if truth is None else [truth.get(image) for image in images],
+                    images,
+                )
+                for name, images in drives.items()
+                if truth is None or any(image in truth for image in images)
+            ]
+        )
 
     def rewritten(self, verdicts: Sequence[Sequence[Verdict]]) -> dict[Path, str]:
         """The new text of each file, given the verdicts on each recording's frames."""
@@ -62,6 +66,20 @@ class KittiObject:
 
 def _all(rows: Rows) -> Ints:
     return np.arange(len(rows.classes))
+
+
+def _labels_by_image(
+    files: dict[str, Path], frames: dict[str, Frame], labels: Path
+) -> dict[str, Labels]:
+    """The labels of every image, unless only every n-th has a label file, or one with rows."""
+    images, found = sorted(files, key=natural_order), text_files(labels)
+    # Images are picked in the order of their names, or in that of their drives.
+    if any(are_key_frames([image in found for image in order]) for order in (images, files)):
+        return {image: _read_labels(found[image]) for image in images if image in found}
+    paired = label_files(files, labels)
+    truth = [_read_labels(paired[image]) for image in images]
+    [whole] = mark_unlabelled([Recording("", [frames[image] for image in images], truth, images)])
+    return {images[index]: each for index, each in whole.labelled.items()}
 
 
 def _read_labels(path: Path) -> Labels:

@@ -98,6 +98,8 @@ def read_rows(path: Path, *, tracking: bool, scored: bool) -> Rows:
         fields = line.split()
         if not fields:
             continue
+        if not scored and len(fields) == len(names) + 1 and is_blank_score(fields[-1]):
+            fields.pop()
         if len(fields) != len(names):
             raise InputError(f"{path}:{index + 1}: {_wrong_width(len(fields), names)}")
         try:
@@ -117,6 +119,11 @@ def read_rows(path: Path, *, tracking: bool, scored: bool) -> Rows:
         rows.refuse(broken, _bad_number(numeric, map(str, table[broken][0].tolist())))
     _check_values(rows)
     return rows
+
+
+def is_blank_score(field: str) -> bool:
+    """Whether a score is one of those with which labelling tools fill the column: 0, 1 or -1."""
+    return _is_finite(field) and float(field) in (-1, 0, 1)
 
 
 def _check_values(rows: Rows) -> None:
@@ -139,7 +146,9 @@ def _wrong_width(found: int, names: tuple[str, ...]) -> str:
     hint = ""
     if found == len(names) + (-1 if scored else 1):
         hint = (
-            "; is the score missing, or are these labels?" if scored else "; are these detections?"
+            "; is the score missing, or are these labels?"
+            if scored
+            else "; are these detections? A label's score, if it has one, is 1 or 0"
         )
     return (
         f"a KITTI {kind} has {len(names)} columns separated by spaces "

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ctx_verifier.arrays import Ints
+from ctx_verifier.evaluation.label_check import mark_unlabelled
 from ctx_verifier.formats.kitti_folders import label_files, text_files
 from ctx_verifier.formats.kitti_rows import Rows, read_rows
 from ctx_verifier.formats.read_options import ReadOptions
@@ -42,10 +43,9 @@ class KittiTracking:
             )
         if labels is not None:
             paired = label_files(files, labels)
-            self.recordings = [
-                with_labels(recording, paired[recording.name], options)
-                for recording in self.recordings
-            ]
+            self.recordings = mark_unlabelled(
+                [with_labels(each, paired[each.name], options) for each in self.recordings]
+            )
 
     def rewritten(self, verdicts: Sequence[Sequence[Verdict]]) -> dict[Path, str]:
         """The new text of each file, given the verdicts on each unlabelled recording's frames."""

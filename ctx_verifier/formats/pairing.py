@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ctx_verifier.errors import InputError
+from ctx_verifier.evaluation.label_check import check_labels
 from ctx_verifier.frames import Detections, canonical_class
 from ctx_verifier.geometry import ious
 from ctx_verifier.recordings import Labels, Recording
@@ -20,7 +21,7 @@ _log = logging.getLogger(__name__)
 
 
 def check_pairing(recordings: Sequence[Recording], detections: Path, labels: Path) -> None:
-    """Raise InputError if there are boxes, but none lies on a labelled object of its class."""
+    """Raise InputError if the labels are of other frames or classes, and warn of what they lack."""
     for recording in recordings:
         _check_size(recording, detections)
     boxes = [_count(frame.detections for frame in run.frames) for run in recordings]
@@ -28,6 +29,10 @@ def check_pairing(recordings: Sequence[Recording], detections: Path, labels: Pat
     detected, labelled = set().union(*boxes), set().union(*objects)
     if not detected:
         return
+    try:
+        check_labels(recordings)
+    except InputError as error:
+        raise InputError(f"{labels}: does not fit {detections}: {error}") from None
     hint = ""
     if "pedestrian" in detected - labelled and "person_sitting" in labelled:
         hint = "; in KITTI labels `Person` is a sitting person, so write `Pedestrian`"
@@ -46,6 +51,12 @@ def check_pairing(recordings: Sequence[Recording], detections: Path, labels: Pat
             )
     if missing := detected - labelled:
         _log.warning("%s: no object is labelled as %s%s", labels, _listed(missing), hint)
+    frames = sum(len(recording.frames) for recording in recordings)
+    if (count := sum(len(recording.labelled) for recording in recordings)) < frames:
+        _log.warning(
+            "%s: labels only %d of %d frames; the others are neither scored nor learned from",
+            *(labels, count, frames),
+        )
     for recording in recordings:
         _warn_if_labels_end_early(recording, labels)
 
@@ -73,8 +84,9 @@ def _agrees(recording: Recording) -> bool:
 
 
 def _warn_if_labels_end_early(recording: Recording, labels: Path) -> None:
-    boxes = [len(frame.detections) for frame in recording.frames]
-    end = max((n for n, truth in enumerate(recording.labels or (), 1) if truth), default=0)
+    labelled = recording.labelled
+    boxes = [len(recording.frames[index].detections) for index in labelled]
+    end = max((n for n, truth in enumerate(labelled.values(), 1) if truth), default=0)
     if (late := sum(boxes[end:])) >= max(_PLENTY, sum(boxes) / 4):
         _log.warning(
             "%s: %d boxes of %s come after its last label, and so count as false",

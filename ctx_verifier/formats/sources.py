@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ctx_verifier.errors import InputError
+from ctx_verifier.evaluation.label_check import mark_unlabelled
 from ctx_verifier.formats.bag_paths import bags_in
 from ctx_verifier.formats.coco import CocoResults
 from ctx_verifier.formats.kitti_folders import is_tracking, label_files, text_files
@@ -79,4 +80,4 @@ def _read_bags(bags: dict[str, Path], labels: Path | None, options: ReadOptions)
         # A link in a folder of bags gives its own name to its bag.
         found = replace(read_bag(path, options.bag, numbered=bool(paired)), name=name)
         recordings.append(with_labels(found, paired[name], options) if paired else found)
-    return recordings
+    return mark_unlabelled(recordings)

@@ -66,3 +66,21 @@ def test_coco_files_default_to_voc_over_every_labelled_class(capsys, tmp_path):
 def test_a_report_never_replaces_the_labels(capsys, tmp_path):
     found, labels = write_streets(tmp_path, frames=3)
     assert "overwrite" in refuse(capsys, "evaluate", found, labels, "--report", labels / "0001.txt")
+
+
+@pytest.mark.parametrize("as_bag", [False, True])
+def test_labels_on_every_fifth_frame_are_scored_alone(capsys, tmp_path, as_bag):
+    def rows(step, **fields):
+        return (tracking_row(n, **fields) for n in range(0, 40, step))
+
+    found, labels = (
+        write(tmp_path / "a.txt", *rows(1, score=0.5)),
+        write(tmp_path / "b.txt", *rows(5)),
+    )
+    if as_bag:
+        need("rosbags")
+        succeed(capsys, "bag", found, "-o", found := tmp_path / "bag")
+    result = figures(capsys, found, labels)
+    assert (result["frames"], result["labelled_frames"]) == (40, 8)
+    assert result["classes"]["Car"]["raw"]["false_boxes"] == 0
+    assert "the 8 with labels are scored" in succeed(capsys, "evaluate", found, labels).out

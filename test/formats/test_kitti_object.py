@@ -1,6 +1,7 @@
 import pytest
 
 from ctx_verifier import InputError
+from ctx_verifier.formats.outputs import refuse_overwrite
 from ctx_verifier.formats.sources import ReadOptions, open_files, read_recordings
 from support.kitti_files import object_row, write
 from support.verdicts import verdict_on
@@ -55,3 +56,25 @@ def test_each_verdict_goes_back_to_its_own_file(folders, tmp_path):
         "000001.txt": "",
         "000003.txt": object_row(score=0.35),
     }
+
+
+@pytest.mark.parametrize("score", ["1.0", "0"])
+def test_labels_may_have_the_score_that_a_labelling_tool_fills_in(folders, score):
+    label = write(folders[1] / "000002.txt", object_row(score=score), object_row("Tram"))
+    assert read_recordings(*folders)[0].labels[1].classes == ("Car", "Tram")
+    write(label, object_row(score=score), object_row("DontCare", occluded=-1, score=score))
+    with pytest.raises(InputError, match="holds KITTI labels"):
+        refuse_overwrite(label)
+    refuse_overwrite(write(label, object_row(score=score, occluded=-1)))
+
+
+@pytest.mark.parametrize("empty_files", [False, True])
+def test_labels_on_every_third_image(tmp_path, empty_files):
+    for image in range(30):
+        write(tmp_path / f"found/frame_{image}.txt", object_row(score=0.5))
+        if image % 3 == 0 or empty_files:
+            write(tmp_path / f"labels/frame_{image}.txt", object_row() * (image % 3 == 0))
+    [recording] = read_recordings(tmp_path / "found", tmp_path / "labels")
+    labelled = {recording.frame_names[index] for index in recording.labelled}
+    assert labelled == {f"frame_{image}" for image in range(0, 30, 3)}
+    assert len(recording.frames) == 30

@@ -74,7 +74,7 @@ def test_people_labelled_only_as_person_are_pointed_out(root, caplog):
 def test_one_wrong_label_file_among_right_ones_is_refused(root):
     write(root / "found/0003.txt", *(tracking_row(frame, score=1) for frame in range(60)))
     write(root / "labels/0003.txt", *(tracking_row(frame) for frame in range(100, 160)))
-    with pytest.raises(InputError, match="no box overlaps an object of its class in 0003"):
+    with pytest.raises(InputError, match="0003: the labels fit the boxes 100 frames earlier"):
         read_recordings(root / "found", root / "labels")
 
 

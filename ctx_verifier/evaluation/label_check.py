@@ -1,0 +1,286 @@
+"""Whether labels belong to the frames that they are paired with, and which frames they leave out.
+
+Labels of the wrong frames or classes still give figures and a model, only meaningless ones. So the
+labels are compared with the boxes of their own frames, and with those of every other frame.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import NamedTuple
+from weakref import WeakSet
+
+import numpy as np
+
+from ctx_verifier.arrays import Bools, Floats, Ints
+from ctx_verifier.errors import InputError
+from ctx_verifier.evaluation.matching import objects
+from ctx_verifier.frames import canonical_class
+from ctx_verifier.geometry import ious
+from ctx_verifier.recordings import Labels, Recording
+
+_HIT_IOU = 0.5
+# An object's fit is its best IoU to this power: one frame's motion shows, and chance counts little.
+_FIT_POWER = 4
+_MIN_PAIRS = 50  # With fewer possible pairs of a box and an object, a poor fit may be bad luck.
+_SHORT = 50  # Recordings with fewer labelled frames are also checked as one.
+_SAMPLED_OBJECTS = 100  # The objects that are compared with every frame, to find a shift.
+# A shift is the cause if it raises the fit by this factor, and in so many more frames than it
+# lowers it (standard deviations of a sign test). Lower values find smaller shifts in still scenes.
+_SHIFT_GAIN, _SHIFT_SIGMAS = 1.1, 4.0
+# A fit is no better than chance within this factor of that with any frame. A scene that stands
+# still fits every frame, so fewer than this share of the possible pairs must be hits as well.
+_CHANCE_FACTOR, _FEW_HITS = 3.0, 0.25
+# A class is misnamed if its boxes lie on another so many times more often than the two are right,
+# and on this many distinct objects: one van that is called a car for a minute proves nothing.
+_MISNAMED_FACTOR, _MIN_DISTINCT = 10, 5
+_OFTEN_MISNAMED = ("van", "cyclist", "person_sitting")  # KITTI's; detectors give a like class.
+_SAME_OBJECT_SECONDS = 5.0  # Without track ids, a class within this time counts as one object.
+_MIN_SPARSE_FRAMES, _MIN_SPARSE_STILLS = 4, 8  # The fewest labelled frames that show a pattern.
+_MOSTLY = 0.8  # The share of labelled frames that must follow the pattern.
+
+# Reading, training and evaluation each ask, and a recording does not change.
+_checked: WeakSet[Recording] = WeakSet()
+
+
+def check_labels(recordings: Sequence[Recording]) -> None:
+    """Raise InputError, naming the likely cause, if labels do not fit their recording's boxes."""
+    labelled = [
+        recording for recording in recordings if recording.labelled and recording not in _checked
+    ]
+    for recording, marked in zip(labelled, mark_unlabelled(labelled), strict=True):
+        if marked is not recording:
+            raise InputError(
+                f"{recording.name}: only {len(marked.labelled)} of {len(marked.frames)} frames "
+                "seem to have been labelled; give the others None in place of empty labels"
+            )
+    short = [recording for recording in labelled if len(recording.labelled) < _SHORT]
+    for recording in [*labelled, *([_joined(short)] if len(short) > 1 else [])]:
+        pairs = _Pairs(recording)
+        if cause := pairs.shift() or pairs.misnamed_class() or pairs.chance():
+            raise InputError(f"{recording.name}: {cause}")
+    _checked.update(labelled)
+
+
+def mark_unlabelled(recordings: Sequence[Recording]) -> list[Recording]:
+    """Where only every n-th frame has labels, put None in place of the empty ones between."""
+    skipped = [_skipped_frames(recording) for recording in recordings]
+    # Counted over all recordings, as a short clip may have only one or two labelled frames.
+    shown = sum(np.count_nonzero(~mask) for mask in skipped if mask.any())
+    return [
+        replace(each, labels=[None if mask[n] else at for n, at in each.labelled.items()])
+        if mask.any() and shown >= _MIN_SPARSE_FRAMES
+        else each
+        for each, mask in zip(recordings, skipped, strict=True)
+    ]
+
+
+def are_key_frames(present: Sequence[bool]) -> bool:
+    """Whether the frames that have a label file or entry were picked from among the others."""
+    return sum(present) >= _MIN_SPARSE_FRAMES and _are_isolated(np.flatnonzero(present))
+
+
+def _are_isolated(indices: Ints) -> bool:
+    """Whether most of the ascending indices have no neighbour among them."""
+    apart = np.diff(indices) > 1
+    return bool(len(indices) and np.mean(np.r_[True, apart] & np.r_[apart, True]) >= _MOSTLY)
+
+
+def _skipped_frames(recording: Recording) -> Bools:
+    """The frames whose empty labels mean "not labelled" rather than "no object"."""
+    filled = np.array([bool(labels) for labels in recording.labels or ()], dtype=np.bool_)
+    none = np.zeros_like(filled)
+    if len(recording.labelled) < len(filled) or not filled.any():
+        return none
+    video = recording.frames[0].stamp is not None
+    skipped = ~filled & _between_steps(_frame_numbers(recording), filled)
+    if 2 * skipped.sum() < filled.sum():
+        # In video an object lasts, so labels in single frames are key frames at any spacing.
+        return ~filled if video and _are_isolated(np.flatnonzero(filled)) else none
+    if video or (filled.sum() >= _MIN_SPARSE_STILLS and _look_alike(recording, filled, skipped)):
+        return skipped
+    return none
+
+
+def _between_steps(numbers: Ints, filled: Bools) -> Bools:
+    """The frames between those that a regular step picks; none if `filled` has no such step."""
+    picked = numbers[filled]
+    gaps = np.diff(picked)
+    step, count = next(iter(Counter(gaps.tolist()).most_common()), (1, 0))
+    if step == 1 or 2 * count < len(gaps) or np.mean(gaps % step == 0) < _MOSTLY:
+        return np.zeros_like(filled)
+    previous = picked[np.maximum(picked.searchsorted(numbers, "right") - 1, 0)]
+    between: Bools = (numbers - previous) % step != 0
+    return between
+
+
+def _look_alike(recording: Recording, filled: Bools, skipped: Bools) -> bool:
+    """Whether the skipped stills often have a sure box too, as pictures of nothing would not."""
+    best = np.array([frame.detections.scores.max(initial=-np.inf) for frame in recording.frames])
+    sure = (best >= np.median(best[filled])) & (best > -np.inf)
+    return bool(2 * sure[skipped].mean() > sure[filled].mean())
+
+
+def _frame_numbers(recording: Recording) -> Ints:
+    """The frames' names if they are rising numbers, else their places."""
+    names = recording.frame_names or ()
+    if names and all(name.isdecimal() and len(name) < 19 for name in names):
+        numbers = np.array([int(name) for name in names])
+        if (np.diff(numbers) > 0).all():
+            return numbers
+    return np.arange(len(recording.frames))
+
+
+def _joined(recordings: Sequence[Recording]) -> Recording:
+    names = [recording.name for recording in recordings]
+    return Recording(
+        ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else ""),
+        [frame for recording in recordings for frame in recording.frames],
+        [labels for recording in recordings for labels in recording.labels or ()],
+        [
+            f"{name} of {recording.name}"
+            for recording in recordings
+            for name in recording.frame_names or range(len(recording.frames))
+        ],
+    )
+
+
+class _Truth(NamedTuple):
+    """The objects of one frame. identities: a key that an object keeps from frame to frame."""
+
+    boxes: Floats
+    classes: list[str]
+    identities: list[Hashable]
+
+    @classmethod
+    def of(cls, labels: Labels, index: int, stamp: float | None) -> _Truth:
+        rows = objects(labels)
+        identities: list[Hashable] = [
+            track
+            if track >= 0
+            else (index, row)
+            if stamp is None
+            else (stamp // _SAME_OBJECT_SECONDS,)
+            for row, track in enumerate(labels.tracks[rows].tolist())
+        ]
+        names = [canonical_class(name) for name in compress(labels.classes, rows)]
+        return cls(labels.boxes[rows], names, identities)
+
+
+class _Pairs:
+    """One recording's objects and boxes. Each check gives a cause for refusing them, or None."""
+
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+        found = [frame.detections for frame in recording.frames]
+        # A box that is not finite lies on nothing.
+        boxes = np.concatenate([each.boxes for each in found])
+        boxes[~np.isfinite(boxes).all(axis=1)] = 0
+        self._boxes = np.split(boxes, np.cumsum([len(each) for each in found])[:-1])
+        truths = {
+            index: _Truth.of(labels, index, recording.frames[index].stamp)
+            for index, labels in recording.labelled.items()
+        }
+        self._truths = {index: truth for index, truth in truths.items() if truth.classes}
+        detected = Counter(canonical_class(name) for at in truths for name in found[at].classes)
+        labelled = Counter(name for truth in truths.values() for name in truth.classes)
+        self._detected = set(detected)
+        self._possible = (detected & labelled).total()
+        self._objects = labelled.total()
+        self._own = list(self._overlaps(0))
+        self._own_fits = _fits(self._own)
+        self._by_shift = self._sampled_fits()
+
+    def shift(self) -> str | None:
+        """The labels fit the boxes of earlier or later frames far better."""
+        likeliest = int(self._by_shift.argmax()) - len(self._boxes)
+        if likeliest == 0 or not self._by_shift.any():
+            return None
+        tried = {
+            shift: _fits(self._overlaps(shift)) for shift in range(likeliest - 1, likeliest + 2)
+        }
+        shift = max(tried, key=lambda shift: tried[shift].sum())
+        gains = tried[shift] - self._own_fits
+        sigmas = np.sign(gains).sum() / np.sqrt(max(np.count_nonzero(gains), 1))
+        if tried[shift].sum() < _SHIFT_GAIN * self._own_fits.sum() or sigmas < _SHIFT_SIGMAS:
+            return None
+        index, numbers = list(self._truths)[gains.argmax()], _frame_numbers(self._recording)
+        names = self._recording.frame_names or numbers.tolist()
+        video = self._recording.frames[0].stamp is not None
+        count = abs(numbers[index + shift] - numbers[index] if video else shift)
+        unit = "frame" if video else "image"
+        return (
+            f"the labels fit the boxes {count} {unit}{'s' * int(count > 1)} "
+            f"{'later' if shift > 0 else 'earlier'} better than their own, such as the labels of "
+            f"{unit} {names[index]} and the boxes of {unit} {names[index + shift]}; "
+            f"number the {unit}s of both alike"
+        )
+
+    def misnamed_class(self) -> str | None:
+        """The boxes of one class lie on the objects of another."""
+        hits: Counter[tuple[str, str]] = Counter()
+        hit: dict[tuple[str, str], set[Hashable]] = defaultdict(set)
+        distinct: dict[str, set[Hashable]] = defaultdict(set)
+        for (index, truth), overlap in zip(self._truths.items(), self._own, strict=True):
+            for name, identity in zip(truth.classes, truth.identities, strict=True):
+                distinct[name].add(identity)
+            claims = self._recording.frames[index].detections.classes
+            for row, column in np.argwhere(overlap >= _HIT_IOU).tolist():
+                pair = canonical_class(claims[column]), truth.classes[row]
+                hits[pair] += 1
+                hit[pair].add(truth.identities[row])
+        right = sum(count for (claim, name), count in hits.items() if claim == name)
+        mostly_wrong = _MISNAMED_FACTOR * right < hits.total()
+        for (claim, name), count in hits.most_common():
+            rarely_right = _MISNAMED_FACTOR * (hits[claim, claim] + hits[name, name]) <= count
+            many = len(hit[claim, name]) >= _MIN_DISTINCT or (not right and count >= _MIN_PAIRS)
+            # A detector that lacks a class gives a like one. That is no fault while most are right.
+            confused = name in self._detected and len(distinct[claim]) >= _MIN_DISTINCT
+            if rarely_right and many and (confused or mostly_wrong) and name not in _OFTEN_MISNAMED:
+                return (
+                    f"the boxes called {claim} lie on objects labelled {name} {count} times, and "
+                    f"on {claim} {hits[claim, claim]} times; are the category ids or class names "
+                    "shifted or swapped?"
+                )
+        return None
+
+    def chance(self) -> str | None:
+        """The labels fit their own frames' boxes no better than those of any frame."""
+        hits = sum(np.count_nonzero((overlap >= _HIT_IOU).any(axis=1)) for overlap in self._own)
+        if self._possible < _MIN_PAIRS or hits >= _FEW_HITS * self._possible:
+            return None
+        others = np.delete(self._by_shift, len(self._boxes)).sum() / max(len(self._boxes) - 1, 1)
+        # Boxes at another scale or in another layout miss in every frame alike.
+        if hits and self._own_fits.sum() > _CHANCE_FACTOR * others * self._objects:
+            return None
+        return (
+            f"the labels match the detections no better than chance: a box lies on {hits} of "
+            f"{self._objects} objects; are they of the same frames, at the same image size, and "
+            "with boxes in the same layout?"
+        )
+
+    def _overlaps(self, shift: int) -> Iterator[Floats]:
+        """For each frame with objects, their IoUs with the boxes `shift` frames later."""
+        for index, truth in self._truths.items():
+            inside = 0 <= index + shift < len(self._boxes)
+            yield ious(truth.boxes, self._boxes[index + shift] if inside else np.zeros((0, 4)))
+
+    def _sampled_fits(self) -> Floats:
+        """The mean fit of some objects at each shift, from minus the number of frames on."""
+        frames, sizes = len(self._boxes), np.array([len(boxes) for boxes in self._boxes])
+        fits, filled = np.zeros(2 * frames), np.flatnonzero(sizes)
+        rows = [(index, box) for index, truth in self._truths.items() for box in truth.boxes]
+        sample = np.random.default_rng(0).permutation(len(rows))[:_SAMPLED_OBJECTS].tolist()
+        boxes, starts = np.concatenate(self._boxes), (np.cumsum(sizes) - sizes)[filled]
+        for index, box in (rows[row] for row in sample if len(boxes)):
+            best = np.maximum.reduceat(ious(box[None], boxes)[0], starts)
+            fits[filled - index + frames] += best**_FIT_POWER / len(sample)
+        return fits
+
+
+def _fits(overlaps: Iterable[Floats]) -> Floats:
+    """Each frame's summed fit."""
+    return np.array([(each.max(axis=1, initial=0) ** _FIT_POWER).sum() for each in overlaps])
