@@ -119,7 +119,9 @@ class Instances:
                 raise InputError(f'{self.path}: entry {position} of "{key}": {error}') from None
 
     def _add_category(self, entry: Any) -> None:
-        category, name = identifier(entry, "id"), str(field(entry, "name"))
+        category, name = identifier(entry, "id"), field(entry, "name")
+        if name is None or not (name := str(name)).strip():
+            raise InputError(f"category {category} has an empty name")
         if self._names.setdefault(category, name) != name:
             raise InputError(f"category {category} already has another name")
 
@@ -127,8 +129,8 @@ class Instances:
         image = identifier(entry, "id")
         if image in self.cameras:
             raise InputError(f"image {image} is listed twice")
-        self.file_names[image] = str(entry.get("file_name", image))
-        if "file_name" in entry:
+        self.file_names[image] = str(entry.get("file_name") or image)
+        if entry.get("file_name"):
             for spelling in _spellings(self.file_names[image]):
                 self._by_file[spelling].append(image)
         self.cameras[image] = None

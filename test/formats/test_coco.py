@@ -76,6 +76,13 @@ def test_a_bad_file_is_named(tmp_path, instances, text, cause):
         read_recordings(write(tmp_path / "a.json", text), instances)
 
 
+@pytest.mark.parametrize("name", [None, " "])
+def test_a_category_needs_a_name(tmp_path, instances, name):
+    write(instances, json.dumps({**INSTANCES, "categories": [{"id": 3, "name": name}]}))
+    with pytest.raises(InputError, match="category 3 has an empty name"):
+        read_recordings(results(tmp_path, {**BOX, "score": 1}), instances)
+
+
 def rewritten(path, instances, **answer):
     files = open_files(path, None, ReadOptions(image_info=instances))
     return files.rewritten([[verdict_on(files.recordings[0].frames[0].detections, **answer)]])[path]
