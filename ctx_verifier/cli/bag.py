@@ -7,7 +7,6 @@ from pathlib import Path
 
 from ctx_verifier.cli import options
 from ctx_verifier.errors import InputError
-from ctx_verifier.formats.bag_paths import STORAGE_BY_SUFFIX
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", type=Path, required=True, metavar="BAG", help="a folder, .mcap or .db3")
     add("--images", type=Path, metavar="DIR", help="image_02, or the sequence's folder in it")
     add("--calib", type=Path, metavar="PATH", help="the calibration file, or the folder of them")
-    add("--storage", choices=list(STORAGE_BY_SUFFIX.values()), help="default: mcap")
+    add("--storage", choices=["mcap", "sqlite3"], help="default: mcap")
     add("--sequences", type=options.sequence_list, metavar="3", help="the one to take of a folder")
     add("--image-size", type=options.image_size, metavar="WxH", help="for frames with no image")
     add("--fps", type=options.positive, default=10.0, help="frames a second (default: 10)")
@@ -25,8 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from tqdm import tqdm
 
-    from ctx_verifier.formats.bag_calibration import read_projection
-    from ctx_verifier.formats.bag_kitti import write_bag
+    from ctx_verifier.formats.bag import STORAGE_BY_SUFFIX
+    from ctx_verifier.formats.bag.kitti import read_projection, write_bag
     from ctx_verifier.formats.kitti_sequence import KittiSequence
     from ctx_verifier.formats.read_options import ReadOptions
     from ctx_verifier.frames import Camera

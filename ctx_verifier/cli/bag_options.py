@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ctx_verifier.errors import InputError
 
 if TYPE_CHECKING:
-    from ctx_verifier.formats.bag_options import BagOptions
+    from ctx_verifier.formats.bag import BagOptions
     from ctx_verifier.frames import Camera
 
 
@@ -33,7 +33,7 @@ def add_bag_options(parser: argparse.ArgumentParser) -> None:
 
 def bag_options(args: argparse.Namespace, camera: Camera | None) -> BagOptions:
     """How the user asks for a bag to be read."""
-    from ctx_verifier.formats.bag_options import BagOptions
+    from ctx_verifier.formats.bag import BagOptions
     from ctx_verifier.formats.class_lists import class_table
     from ctx_verifier.formats.dialect import NETWORK_FITS, NetworkInput
     from ctx_verifier.frames import Camera

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ctx_verifier.formats.bag_paths import is_bag
+    from ctx_verifier.formats.bag import is_bag
     from ctx_verifier.formats.outputs import refuse_overwrite
 
     refuse_overwrite(Path(args.output), *options.input_paths(args))
@@ -62,8 +62,8 @@ def _files(args: argparse.Namespace, verifier: Verifier) -> tuple[int, int, int,
 
 def _bag(args: argparse.Namespace, verifier: Verifier) -> tuple[int, int, int, int]:
     from ctx_verifier.context.scene import scene_size
-    from ctx_verifier.formats.bag_paths import bag_name
-    from ctx_verifier.formats.bag_rewrite import verify_bag
+    from ctx_verifier.formats.bag import bag_name
+    from ctx_verifier.formats.bag.verify import verify_bag
 
     if scene_size(verifier.model.method.evidence):
         raise InputError(f"{args.model}: has a scene term; play the bag through the node instead")

@@ -22,8 +22,7 @@ from ctx_verifier.demo.street.picture import paint
 from ctx_verifier.demo.street.recording import street_actors, street_recording
 from ctx_verifier.errors import InputError
 from ctx_verifier.formats import cdr
-from ctx_verifier.formats.bag_options import BagOptions
-from ctx_verifier.formats.bag_paths import bag_name, is_bag
+from ctx_verifier.formats.bag import BagOptions, bag_name, is_bag
 from ctx_verifier.formats.kitti_sequence import KittiSequence
 from ctx_verifier.formats.messages import FrameReader
 from ctx_verifier.formats.overlay import Pixels
@@ -104,8 +103,8 @@ def _shown(shots: Iterable[tuple[Frame, Pixels]]) -> Iterator[Event]:
 
 def _bag(path: Path, labels: Path | None, options: ReadOptions) -> Drive:
     # Imported here, as rosbags is slow to load and missing from apt.
-    from ctx_verifier.formats import bag as bags
-    from ctx_verifier.formats.bag_follower import Follower
+    from ctx_verifier.formats.bag import read as bags
+    from ctx_verifier.formats.bag.read import Follower
 
     wanted, reader = options.bag or BagOptions(), FrameReader(camera=options.camera)
     with bags.open_bag(path) as bag:

@@ -9,7 +9,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from ctx_verifier.errors import InputError
-from ctx_verifier.formats.bag_paths import is_bag
+from ctx_verifier.formats.bag import is_bag
 from ctx_verifier.formats.images import IMAGE_SUFFIXES, read_image
 from ctx_verifier.formats.kitti_tracking import KittiTracking
 from ctx_verifier.formats.pairing import check_pairing

@@ -17,7 +17,7 @@ from ctx_verifier.errors import InputError
 from ctx_verifier.frames import KITTI_CAMERA, KITTI_FPS, Camera
 
 if TYPE_CHECKING:
-    from ctx_verifier.formats.bag_options import BagOptions
+    from ctx_verifier.formats.bag import BagOptions
 
 # Real boxes stick out of their image, but their centres rarely do.
 _MAX_SHARE_OUTSIDE = 0.05

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ctx_verifier.errors import InputError
 from ctx_verifier.evaluation.label_check import mark_unlabelled
-from ctx_verifier.formats.bag_paths import bags_in
+from ctx_verifier.formats.bag import bags_in
 from ctx_verifier.formats.coco import CocoResults
 from ctx_verifier.formats.kitti_folders import is_tracking, label_files, text_files
 from ctx_verifier.formats.kitti_object import KittiObject
@@ -72,7 +72,7 @@ def is_coco(path: Path) -> bool:
 
 def _read_bags(bags: dict[str, Path], labels: Path | None, options: ReadOptions) -> list[Recording]:
     # Imported here, as rosbags is slow to load and missing from apt.
-    from ctx_verifier.formats.bag_recording import read_bag
+    from ctx_verifier.formats.bag.read import read_bag
 
     paired = {} if labels is None else label_files(bags, labels)
     recordings = []

@@ -22,7 +22,7 @@ import psutil
 from ctx_verifier import Detections
 from ctx_verifier.demo.street.recording import street_recording
 from ctx_verifier.formats import cdr
-from ctx_verifier.formats.bag_options import BagOptions
+from ctx_verifier.formats.bag import BagOptions
 from ctx_verifier.formats.overlay import KEPT, REJECTED
 from ctx_verifier.formats.read_options import ReadOptions
 from ctx_verifier.formats.sources import read_recordings

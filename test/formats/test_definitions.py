@@ -12,7 +12,7 @@ TYPE = "vision_msgs/msg/Detection2DArray"
 
 def test_bags_are_written_with_upstreams_type_hash():
     need("rosbags")
-    from ctx_verifier.formats.bag_types import typestore
+    from ctx_verifier.formats.bag.message_types import typestore
 
     assert typestore().hash_rihs01(TYPE) == UPSTREAM
 
@@ -34,7 +34,7 @@ def test_the_installed_messages_announce_upstreams_type_hash():
 
 def test_the_short_list_of_camera_types_equals_the_standard_ones():
     need("rosbags")
-    from ctx_verifier.formats.bag_types import camera_typestore, typestore
+    from ctx_verifier.formats.bag.message_types import camera_typestore, typestore
 
     assert "sensor_msgs/msg/CameraInfo" in camera_typestore().fielddefs
     assert camera_typestore().fielddefs.items() <= typestore().fielddefs.items()

@@ -14,7 +14,13 @@ from mcap.stream_reader import StreamReader
 from mcap.writer import Writer as McapWriter
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, Reader, StoragePlugin, Writer
 
-from ctx_verifier.formats.bag_types import CAMERA_INFO, DETECTIONS, IMAGE, LABEL_INFO, typestore
+from ctx_verifier.formats.bag.message_types import (
+    CAMERA_INFO,
+    DETECTIONS,
+    IMAGE,
+    LABEL_INFO,
+    typestore,
+)
 from support.streams import drive, wire
 
 STORE = typestore()

@@ -6,8 +6,8 @@ from support import bags  # skips this file where rosbags is missing
 
 # isort: split
 from ctx_verifier import Camera, InputError
-from ctx_verifier.formats.bag_options import BagOptions
-from ctx_verifier.formats.bag_recording import read_bag
+from ctx_verifier.formats.bag import BagOptions
+from ctx_verifier.formats.bag.read import read_bag
 from support.streams import drive
 
 ALL = range(12)

@@ -10,10 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctx_verifier.arrays import Floats
+from ctx_verifier.errors import InputError
 from ctx_verifier.formats import cdr
-from ctx_verifier.formats.bag_storage import Layout, Record
-from ctx_verifier.formats.bag_types import CAMERA_INFO, DETECTIONS, IMAGE, reliable_topic, typestore
-from ctx_verifier.formats.bag_writer import create_bag
+from ctx_verifier.formats.bag.message_types import (
+    CAMERA_INFO,
+    DETECTIONS,
+    IMAGE,
+    reliable_topic,
+    typestore,
+)
+from ctx_verifier.formats.bag.storage import Layout, Record
+from ctx_verifier.formats.bag.write import create_bag
+from ctx_verifier.formats.text import read_text
 from ctx_verifier.frames import Camera, Frame
 
 FRAME_ID = "camera_color_left"
@@ -22,6 +30,7 @@ TOPICS = {
     IMAGE: f"/kitti/{FRAME_ID}/image_raw",
     DETECTIONS: f"/kitti/{FRAME_ID}/detections",
 }
+_PROJECTION_KEYS = ("p2", "p_rect_02")  # of the tracking and object sets, and of the raw drives
 
 
 def write_bag(
@@ -79,3 +88,18 @@ def _image(header: Any, pixels: NDArray[Any]) -> memoryview:
 
 def _message(kind: str, *values: Any, **fields: Any) -> Any:
     return typestore().types[kind](*values, **fields)
+
+
+def read_projection(path: Path) -> Floats:
+    """The left colour camera's (3, 4) projection matrix, from any KITTI calibration file."""
+    for number, line in enumerate(read_text(path).splitlines(), start=1):
+        key, *values = line.replace(":", " ").split() or [""]
+        if key.lower() in _PROJECTION_KEYS:
+            try:
+                matrix = np.array(values, dtype=np.float64).reshape(3, 4)
+                if np.isfinite(matrix).all() and matrix[0, 0] > 0:
+                    return matrix
+            except ValueError:
+                pass
+            raise InputError(f"{path}:{number}: {key} needs the 12 numbers of a projection matrix")
+    raise InputError(f"{path}: has no P2 row, so it is not a KITTI calibration file")

@@ -11,12 +11,11 @@ import numpy as np
 from tqdm import tqdm
 
 from ctx_verifier.errors import InputError
-from ctx_verifier.formats.bag import Bag, open_bag
-from ctx_verifier.formats.bag_follower import Follower
-from ctx_verifier.formats.bag_options import BagOptions
-from ctx_verifier.formats.bag_storage import QOS, Record
-from ctx_verifier.formats.bag_types import RELIABLE
-from ctx_verifier.formats.bag_writer import create_bag
+from ctx_verifier.formats.bag import BagOptions
+from ctx_verifier.formats.bag.message_types import RELIABLE
+from ctx_verifier.formats.bag.read import Bag, Follower, open_bag
+from ctx_verifier.formats.bag.storage import QOS, Record
+from ctx_verifier.formats.bag.write import create_bag
 from ctx_verifier.formats.cdr import NANOSECONDS
 from ctx_verifier.formats.messages import Answer, MessageVerifier
 from ctx_verifier.notices import Notice

@@ -12,8 +12,9 @@ from rosbags import rosbag1
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from ctx_verifier import InputError
-from ctx_verifier.formats.bag import CAMERA_INFO, DETECTIONS, IMAGE, open_bag
-from ctx_verifier.formats.bag_paths import bag_name, is_bag
+from ctx_verifier.formats.bag import bag_name, is_bag
+from ctx_verifier.formats.bag.message_types import CAMERA_INFO, DETECTIONS, IMAGE
+from ctx_verifier.formats.bag.read import open_bag
 
 
 def refusal(path):

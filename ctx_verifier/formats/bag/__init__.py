@@ -1,6 +1,13 @@
-"""Telling a bag from other input by its path, without loading rosbags."""
+"""ROS 2 bags. This file has what needs neither rosbags nor mcap: their paths and options."""
 
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+
+from ctx_verifier.formats.dialect import NetworkInput
+from ctx_verifier.frames import Camera
 
 STORAGE_BY_SUFFIX = {".mcap": "mcap", ".db3": "sqlite3"}
 _SUFFIXES = (*STORAGE_BY_SUFFIX, ".zstd", ".bag")
@@ -35,3 +42,25 @@ def bag_name(path: Path) -> str:
     """The sequence name under which a bag meets its labels."""
     root = bag_root(path.absolute())
     return root.resolve().name if root.is_dir() else Path(root.name.removesuffix(".zstd")).stem
+
+
+@dataclass(frozen=True)
+class BagOptions:
+    """How to find and read the detections in a bag.
+
+    topic: the detections; None for the only Detection2DArray topic.
+    camera_topic: an image or camera_info topic of the detector's camera; None to find it.
+    camera: the image size, in place of the bag's.
+    class_names: names by number, in place of the bag's LabelInfo.
+    network: for boxes that are in the pixels of the network's input.
+    frame_per_message: message n is labelled frame n, whatever the stamps suggest.
+    output_namespace: where a verified copy gets its `detections` and `rejected` topics.
+    """
+
+    topic: str | None = None
+    camera_topic: str | None = None
+    camera: Camera | None = None
+    class_names: Mapping[int, str] = field(default_factory=dict)
+    network: NetworkInput | None = None
+    frame_per_message: bool = False
+    output_namespace: str = "/ctx_verifier"

@@ -21,8 +21,8 @@ from rosbags.rosbag2.storage_sqlite3 import Sqlite3Writer
 
 from ctx_verifier.atomic import atomic_output
 from ctx_verifier.errors import InputError
-from ctx_verifier.formats.bag_paths import STORAGE_BY_SUFFIX
-from ctx_verifier.formats.bag_storage import DESCRIPTION, OWN_RECORD, QOS, Layout, Record, Topic
+from ctx_verifier.formats.bag import STORAGE_BY_SUFFIX
+from ctx_verifier.formats.bag.storage import DESCRIPTION, OWN_RECORD, QOS, Layout, Record, Topic
 
 # Version 9 turns the QoS profiles from text into a list, which Humble cannot parse.
 _VERSION = 8

@@ -1,0 +1,325 @@
+"""Opening a bag, finding a detector's topics in it, and reading its detections as frames."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+
+from ctx_verifier.errors import InputError
+from ctx_verifier.formats import cdr
+from ctx_verifier.formats.bag import BagOptions, bag_name, bag_root
+from ctx_verifier.formats.bag.message_types import (
+    CAMERA_INFO,
+    COMPRESSED_IMAGE,
+    DETECTIONS,
+    IMAGE,
+    LABEL_INFO,
+    deserialise,
+)
+from ctx_verifier.formats.bag.storage import Storage
+from ctx_verifier.formats.dialect import camera_of, class_names_of
+from ctx_verifier.formats.messages import FrameReader
+from ctx_verifier.formats.read_options import with_options
+from ctx_verifier.frames import Camera, Detections, Frame
+from ctx_verifier.recordings import Recording
+
+# The demo takes the message types from here.
+__all__ = ["COMPRESSED_IMAGE", "IMAGE", "Bag", "Follower", "open_bag", "read_bag"]
+
+_CAMERA_TYPES = (CAMERA_INFO, IMAGE, COMPRESSED_IMAGE)
+_AFTER_STAMP = 12  # where a message goes on after its CDR header and its stamp
+
+_GAP_PERIODS = 1.5  # a longer step between stamps means that a frame is missing
+_BY_ORDER = "if message n is frame n all the same, pass --frame-per-message"
+
+_log = logging.getLogger(__name__)
+
+
+class Bag(Storage):
+    """An open bag, with the means to find which of its topics belong together."""
+
+    def detection_topic(self, requested: str | None = None) -> str:
+        """The requested or the only topic of detections, if it has the layout of vision_msgs 4."""
+        topics = self._topics([DETECTIONS])
+        if not topics:
+            held = sorted({topic.type for topic in self.topics.values()})
+            raise InputError(
+                f"{self.path}: has no {DETECTIONS} messages; its types are "
+                f"{', '.join(held) or 'none'}"
+            )
+        topic = self._requested(requested, topics) or self._only(topics, "--topic")
+        # A message with no boxes looks the same in every layout, and a damaged one proves nothing.
+        fault = None
+        for record in self.records([topic]):
+            try:
+                if len(cdr.decode(record.data).scores):
+                    return topic
+            except InputError as error:
+                fault = error
+        if fault:
+            raise InputError(f"{self.path}: {topic}: {fault}")
+        return topic
+
+    def camera_topics(self, detection_topic: str, requested: str | None = None) -> dict[str, str]:
+        """The topics of the detector's camera, by message type; empty if the bag has no camera."""
+        topics = self._topics(_CAMERA_TYPES)
+        chosen = self._requested(requested, topics)
+        cameras: dict[str, dict[str, str]] = {}
+        for topic in sorted(topics, key=lambda topic: (topic != chosen, topic)):
+            kind = self.topics[topic].type
+            name = topic.removesuffix("/compressed") if kind == COMPRESSED_IMAGE else topic
+            cameras.setdefault(name.rpartition("/")[0], {}).setdefault(kind, topic)
+        named = {next(iter(camera.values())): camera for camera in cameras.values()}
+        if chosen or len(named) < 2:
+            return next(iter(named.values()), {})
+
+        frame_id = self._frame_id(detection_topic)
+
+        def fit(topic: str) -> tuple[bool, bool, int]:
+            same_frame = bool(frame_id) and self._frame_id(topic) == frame_id
+            return same_frame, CAMERA_INFO in named[topic], _shared_depth(topic, detection_topic)
+
+        return named[self._only(_best(named, fit), "--camera-topic")]
+
+    def label_topic(self, detection_topic: str) -> str | None:
+        """The topic that names the detector's classes, if there is one."""
+        topics = self._topics([LABEL_INFO])
+        if not topics:
+            return None
+        nearest = _best(topics, lambda topic: _shared_depth(topic, detection_topic))
+        if len(nearest) > 1:
+            raise InputError(
+                f"{self.path}: {' and '.join(nearest)} each name classes; give --class-names"
+            )
+        return nearest[0]
+
+    def parsed(self, topic: str) -> Iterator[Any]:
+        """The messages of a topic, deserialised, without the damaged ones."""
+        for record in self.records([topic]):
+            with suppress(InputError):
+                yield self.parse(topic, record.data)
+
+    def parse(self, topic: str, data: bytes) -> Any:
+        """A message of a topic, deserialised."""
+        try:
+            return deserialise(data, self.topics[topic].type)
+        except InputError as error:
+            raise InputError(f"{self.path}: {topic}: {error}") from None
+
+    def _frame_id(self, topic: str) -> str:
+        return next((message.header.frame_id for message in self.parsed(topic)), "")
+
+    def _topics(self, types: Collection[str]) -> list[str]:
+        return [name for name, of in self.topics.items() if of.type in types and self.count(name)]
+
+    def _requested(self, requested: str | None, topics: list[str]) -> str | None:
+        if requested is None:
+            return None
+        for topic in topics:
+            if topic.lstrip("/") == requested.lstrip("/"):
+                return topic
+        raise InputError(
+            f"{self.path}: has no such messages on {requested}; "
+            f"the topics of that kind are {', '.join(topics) or 'none'}"
+        )
+
+    def _only(self, topics: list[str], option: str) -> str:
+        if len(topics) > 1:
+            raise InputError(f"{self.path}: choose among {', '.join(topics)} with {option}")
+        return topics[0]
+
+
+@contextmanager
+def open_bag(path: Path) -> Iterator[Bag]:
+    """Open a rosbag2 folder, or a bare .mcap or .db3 file. Raises InputError for anything else."""
+    with ExitStack() as stack:
+        yield Bag(bag_root(path), stack)
+
+
+def _best(topics: Collection[str], merit: Callable[[str], Any]) -> list[str]:
+    merits = {topic: merit(topic) for topic in topics}
+    highest = max(merits.values())
+    return [topic for topic in topics if merits[topic] == highest]
+
+
+def _shared_depth(topic: str, other: str) -> int:
+    return len(set(PurePosixPath(topic).parents) & set(PurePosixPath(other).parents))
+
+
+class Follower:
+    """Keeps a reader informed of the image size and class names, unless the options give them."""
+
+    def __init__(self, bag: Bag, topic: str, options: BagOptions, reader: FrameReader) -> None:
+        self._bag, self._reader = bag, reader
+        self._last: dict[str, bytes] = {}
+        self._damaged: set[str] = set()
+        self.topics: list[str] = []
+        if not options.class_names and (labels := bag.label_topic(topic)):
+            self._start(labels, next(bag.parsed(labels), None))
+        if options.camera is None:
+            camera = bag.camera_topics(topic, options.camera_topic)
+            first = next(bag.parsed(camera[CAMERA_INFO]), None) if CAMERA_INFO in camera else None
+            if first and camera_of(first):
+                self._start(camera[CAMERA_INFO], first)
+            elif images := camera.get(IMAGE) or camera.get(COMPRESSED_IMAGE):
+                reader.set_camera(next(filter(None, map(_image_size, bag.parsed(images))), None))
+
+    def follow(self, topic: str, data: bytes) -> None:
+        """Take in a message from one of `topics`. A damaged one changes nothing."""
+        if self._last.get(topic) == data[_AFTER_STAMP:]:
+            return
+        try:
+            self._take(topic, self._bag.parse(topic, data))
+            self._last[topic] = data[_AFTER_STAMP:]
+        except InputError as error:
+            if topic not in self._damaged:
+                _log.warning("%s, so it is not used", error)
+            self._damaged.add(topic)
+
+    def _start(self, topic: str, first: Any) -> None:
+        # A recorder often gets its first detections before the messages that describe them.
+        self.topics.append(topic)
+        if first:
+            self._take(topic, first)
+
+    def _take(self, topic: str, message: Any) -> None:
+        if self._bag.topics[topic].type != CAMERA_INFO:
+            self._reader.set_class_names(class_names_of(message))
+        elif camera := camera_of(message):
+            self._reader.set_camera(camera)
+
+
+def _image_size(image: Any) -> Camera | None:
+    if image.__msgtype__ == IMAGE:
+        return Camera(image.width, image.height) if image.width and image.height else None
+    try:
+        import cv2
+    except ImportError:
+        return None  # whatever needs the size then asks for it
+    pixels = cv2.imdecode(image.data, cv2.IMREAD_UNCHANGED) if len(image.data) else None
+    return None if pixels is None else Camera(pixels.shape[1], pixels.shape[0])
+
+
+def read_bag(path: Path, options: BagOptions | None = None, numbered: bool = False) -> Recording:
+    """One frame for each detection message or, if `numbered`, for each frame that labels count."""
+    options = options or BagOptions()
+    with open_bag(path) as bag:
+        topic = bag.detection_topic(options.topic)
+        frames, stamps = _read_frames(bag, topic, options)
+        if numbered and not options.frame_per_message:
+            clocks = _camera_stamps(bag, bag.camera_topics(topic, options.camera_topic))
+            try:
+                frames = _with_empty_frames(frames, _number_frames(stamps, clocks))
+            except InputError as error:
+                raise InputError(f"{path}: {topic}: {error}") from None
+    return Recording(bag_name(path), frames, frame_names=[str(n) for n in range(len(frames))])
+
+
+def _read_frames(bag: Bag, topic: str, options: BagOptions) -> tuple[list[Frame], list[int]]:
+    """The frames, and their stamps in nanoseconds: the receive times, if no stamp is set."""
+    reader = FrameReader(options.class_names, options.network, options.camera)
+    follower = Follower(bag, topic, options, reader)
+    frames: list[Frame] = []
+    notices: set[str] = set()
+    stamps, times = [], []
+    for name, time, data in bag.messages([topic, *follower.topics]):
+        if name != topic:
+            follower.follow(name, data)
+            continue
+        try:
+            message = cdr.decode(data)
+            reading = reader.read(message, time / cdr.NANOSECONDS)
+            if not reading.usable:
+                raise InputError(with_options("; ".join(reading.notices)))
+        except InputError as error:
+            raise InputError(f"{bag.path}: {topic}: message {len(frames)}: {error}") from None
+        frames.append(_scored(reading.frame))
+        stamps.append(message.stamp_ns)
+        times.append(time)
+        notices.update(reading.notices)
+    for notice in sorted(notices):
+        _log.warning("%s: %s", bag.path, with_options(notice))
+    return frames, stamps if any(stamps) else times
+
+
+def _scored(frame: Frame) -> Frame:
+    """The frame without the detections that have no hypothesis, or a NaN, as no file has those."""
+    found = frame.detections
+    finite = np.isfinite(found.scores) & np.isfinite(found.boxes).all(axis=1)
+    return frame if finite.all() else replace(frame, detections=found.select(finite))
+
+
+def _camera_stamps(bag: Bag, camera: dict[str, str]) -> list[list[int]]:
+    kinds = (IMAGE, COMPRESSED_IMAGE, CAMERA_INFO)
+    stamps: dict[str, list[int]] = {camera[kind]: [] for kind in kinds if kind in camera}
+    for topic, _, data in bag.messages(stamps):
+        stamps[topic].append(_nanoseconds(bag.parse(topic, data).header.stamp))
+    return list(stamps.values())
+
+
+def _nanoseconds(stamp: Any) -> int:
+    return int(stamp.sec * cdr.NANOSECONDS + stamp.nanosec)
+
+
+def _with_empty_frames(frames: list[Frame], numbered: list[tuple[int | None, int]]) -> list[Frame]:
+    nothing, last, filled = Detections([], [], []), frames[0], []
+    for index, stamp in numbered:
+        if index is None:
+            last = Frame(nothing, last.camera, stamp / cdr.NANOSECONDS)
+        else:
+            last = frames[index]
+        filled.append(last)
+    return filled
+
+
+def _number_frames(
+    stamps: Sequence[int], clocks: Sequence[Sequence[int]]
+) -> list[tuple[int | None, int]]:
+    """For each frame, the index of its message or None, and its stamp.
+
+    Labels count a camera's images from 0, but a detector may skip images, or say nothing about an
+    empty one. So messages find their image by its stamp where they can, and go by their order only
+    where nothing suggests that one is missing.
+
+    stamps: the time of each detection message, in nanoseconds.
+    clocks: the stamps on each of the camera's topics, the most trusted first.
+    """
+    clocks = [clock for clock in clocks if len(clock) > 1]  # camera_info may be latched
+    message_at = {stamp: index for index, stamp in enumerate(stamps)}
+    for clock in clocks:
+        distinct = len(message_at) == len(stamps) and len(set(clock)) == len(clock)
+        strays = message_at.keys() - clock
+        # A recording that starts mid-stream has the answers to images that it just missed.
+        early = all(clock[0] - cdr.NANOSECONDS < stamp < clock[0] for stamp in strays)
+        if distinct and early and len(strays) < len(stamps):
+            if (gap := _first_gap(clock)) is not None:
+                _log.warning(
+                    "the camera's stamps have a gap after frame %d: labels must count the "
+                    "frames that the bag has, not those that it lost",
+                    gap,
+                )
+            return [(message_at.get(stamp), stamp) for stamp in clock]
+    if clocks and all(len(clock) != len(stamps) for clock in clocks):
+        raise InputError(
+            f"{len(stamps)} detection messages cannot be matched to {len(clocks[0])} camera "
+            f"frames, as their stamps differ or repeat; {_BY_ORDER}"
+        )
+    if not clocks and (gap := _first_gap(stamps)) is not None:
+        raise InputError(
+            f"frames seem to be missing after message {gap}, and there is no camera topic to "
+            f"count them by; {_BY_ORDER}"
+        )
+    return list(enumerate(stamps))
+
+
+def _first_gap(stamps: Sequence[int]) -> int | None:
+    """The index of the first stamp after which one seems to be missing."""
+    steps = np.diff(np.array(stamps, dtype=np.int64))
+    gaps = np.flatnonzero(steps > _GAP_PERIODS * np.median(steps)) if len(steps) else steps
+    return int(gaps[0]) if len(gaps) else None
