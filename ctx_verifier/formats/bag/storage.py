@@ -10,10 +10,13 @@ import logging
 import re
 import sqlite3
 import tempfile
+from bisect import bisect
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -76,7 +79,7 @@ class _McapFile:
 
     def __init__(self, path: Path, stack: ExitStack) -> None:
         self._path = path
-        stream = stack.enter_context(path.open("rb"))
+        self._file = stream = stack.enter_context(path.open("rb"))
         stream.seek(max(path.stat().st_size - len(MCAP0_MAGIC), 0))
         if stream.read() != MCAP0_MAGIC:
             raise ValueError("it is cut short; `mcap recover` saves what is there")
@@ -86,9 +89,9 @@ class _McapFile:
         self._schemas: dict[int, mcap.Schema] = {}
         self._counts: Counter[int] = Counter()
         self._metadata: list[mcap.Metadata] = []
+        self._chunks: list[mcap.ChunkIndex] = []
         self._has_attachments = self.compressed_chunks = False
-        self._indexed = self._read_index()
-        if not self._indexed:
+        if not self._read_index():
             self._scan()
         own = [record.metadata for record in self._metadata if record.name == OWN_RECORD]
         self.description = own[-1].get(DESCRIPTION, "") if own else ""
@@ -107,17 +110,19 @@ class _McapFile:
             yield channel.topic, topic, self._counts[channel.id]
 
     def records(self, topics: Collection[str]) -> Iterator[Record]:
-        if self._indexed:
-            messages = (message for _, _, message in self._reader.iter_messages(topics))
-        else:  # `iter_messages` would sort the whole file in memory
+        names = {c.id: c.topic for c in self._channels.values() if c.topic in topics}
+        # The library's `iter_messages` is slow to sort, and holds an unindexed file in memory.
+        if self._chunks:
+            messages = self._by_time(set(names))
+        else:
             messages = (record for record in self._stream() if isinstance(record, mcap.Message))
         for each in messages:
-            if (topic := self._channels[each.channel_id].topic) in topics:
+            if (topic := names.get(each.channel_id)) is not None:
                 yield Record(topic, each.log_time, each.data, each.publish_time, each.sequence)
 
     def extras(self) -> Iterator[mcap.Attachment | mcap.Metadata]:
         yield from self._metadata
-        if self._indexed:
+        if self._chunks:
             yield from self._reader.iter_attachments()
         elif self._has_attachments:
             yield from (record for record in self._stream() if isinstance(record, mcap.Attachment))
@@ -137,6 +142,7 @@ class _McapFile:
         ):
             return False
         self._channels, self._schemas, self._counts = index.channels, index.schemas, Counter(counts)
+        self._chunks = sorted(index.chunk_indexes, key=_chunk_order)
         self._metadata = list(self._reader.iter_metadata())
         self.compressed_chunks = any(chunk.compression for chunk in index.chunk_indexes)
         return True
@@ -156,6 +162,32 @@ class _McapFile:
                     self._has_attachments = True
                 case mcap.Chunk() if record.compression:
                     self.compressed_chunks = True
+        if self._counts.keys() - self._channels:
+            raise ValueError("it has messages of no topic")
+
+    def _by_time(self, channels: set[int]) -> Iterator[mcap.Message]:
+        """The messages of the chunks that may hold these channels. Chunks may overlap in time."""
+        chunks = [c for c in self._chunks if channels & set(c.message_index_offsets or channels)]
+        waiting: list[tuple[tuple[int, int], mcap.Message]] = []
+        for chunk, following in zip_longest(chunks, chunks[1:]):
+            self._file.seek(chunk.chunk_start_offset)
+            waiting += (
+                ((record.log_time, chunk.chunk_start_offset), record)
+                for record in self._next_chunk()
+                if isinstance(record, mcap.Message)
+            )
+            waiting.sort(key=itemgetter(0))
+            due = len(waiting)
+            if following:
+                due = bisect(waiting, _chunk_order(following), key=itemgetter(0))
+            yield from (message for _, message in waiting[:due])
+            del waiting[:due]
+
+    def _next_chunk(self) -> list[mcap.McapRecord]:
+        chunk = next(StreamReader(self._file, skip_magic=True, emit_chunks=True).records)
+        if not isinstance(chunk, mcap.Chunk):
+            raise ValueError("its index is damaged; `mcap recover` rebuilds it")
+        return breakup_chunk(chunk, validate_crc=True)
 
     def _stream(self) -> Iterator[mcap.McapRecord]:
         with self._path.open("rb") as stream:
@@ -163,6 +195,11 @@ class _McapFile:
                 yield record
                 if isinstance(record, mcap.Chunk):
                     yield from breakup_chunk(record, validate_crc=True)
+
+
+def _chunk_order(chunk: mcap.ChunkIndex) -> tuple[int, int]:
+    """By time, and in written order where times are equal."""
+    return chunk.message_start_time, chunk.chunk_start_offset
 
 
 class _SqliteFile:

@@ -140,6 +140,23 @@ def test_a_listed_file_that_is_gone_is_refused(tmp_path):
     assert "lists bag_1.mcap" in refusal(bag)
 
 
+@pytest.mark.parametrize("topics", [["/a"], ["/a", "/b"]])
+def test_overlapping_chunks_are_read_by_time_and_ties_in_written_order(tmp_path, topics):
+    rng = np.random.default_rng(0)
+    rows = [
+        (
+            str(rng.choice(["/a", "/b"])),
+            bags.STRING,
+            n // 20 + int(rng.integers(5)),
+            b"%d" % n,
+        )
+        for n in range(400)
+    ]
+    with open_bag(bags.record_mcap(tmp_path / "a.mcap", rows, chunk_size=200)) as bag:
+        expected = [(topic, time, data) for topic, _, time, data in rows if topic in topics]
+        assert list(bag.messages(topics)) == sorted(expected, key=lambda row: row[1])
+
+
 def test_a_chunk_that_fails_its_checksum_is_refused(tmp_path):
     file = bags.record_mcap(tmp_path / "a.mcap", bags.detected(), compression=CompressionType.NONE)
     file.write_bytes(file.read_bytes().replace(b"Car", b"Cat"))
