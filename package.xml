@@ -19,9 +19,9 @@
   <exec_depend>ros2launch</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
-  <exec_depend version_gte="4.0.0">vision_msgs</exec_depend>
+  <exec_depend version_gte="4.1.0">vision_msgs</exec_depend>
 
-  <!-- rosbags is left out: it has only a pip key, which stops rosdep on Ubuntu 24.04. -->
+  <!-- rosbags and mcap are left out: they come only from pip, and a pip key stops rosdep on Ubuntu 24.04. -->
   <exec_depend>python3-joblib</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-opencv</exec_depend>

@@ -1,5 +1,6 @@
 """The build, for pip and for colcon. What package.xml states is read from there."""
 
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -9,6 +10,23 @@ NAME = "ctx_verifier"
 # colcon's --symlink-install runs this file through a link, from a folder that lacks the rest.
 ROOT = Path(__file__).resolve().parent
 manifest = ElementTree.parse(ROOT / "package.xml")
+# The lower bounds are Ubuntu 22.04's packages, which ROS 2 Humble runs on.
+REQUIREMENTS = [
+    "joblib>=0.17",
+    "mcap>=1.1",
+    "numpy>=1.21",
+    "pycocotools>=2.0.4",
+    "PyYAML>=5.4",
+    "rosbags>=0.11.9,<0.12",
+    "scikit-learn>=0.23",
+    "scipy>=1.8",
+    "threadpoolctl>=3.1",
+    "tqdm>=4.57",
+]
+# colcon runs these commands, and pip builds a wheel. colcon leaves dependencies to rosdep, which
+# lacks some. Its scripts must not declare them: importing pkg_resources, as scikit-learn 0.23
+# does, would fail unless every one is installed.
+BY_COLCON = not {"install", "develop"}.isdisjoint(sys.argv)
 
 
 def files(pattern):
@@ -31,23 +49,12 @@ setup(
         (f"share/{NAME}/config", files("config/*")),
         (f"share/{NAME}/launch", files("launch/*.launch.py")),
     ],
-    # The lower bounds are Ubuntu 22.04's packages, which ROS 2 Humble runs on.
-    install_requires=[
-        "joblib>=0.17",
-        "numpy>=1.21",
-        "pycocotools>=2.0.4",
-        "PyYAML>=5.4",
-        "rosbags>=0.11.9,<0.12",
-        "scikit-learn>=0.23",
-        "scipy>=1.8",
-        "threadpoolctl>=3.1",
-        "tqdm>=4.57",
-    ],
+    install_requires=[] if BY_COLCON else REQUIREMENTS,
     extras_require={
         # Not a plain dependency: it would overwrite the cv2 of another OpenCV package.
         "images": ["opencv-python-headless>=4.5"],
         "detector": ["pillow", "timm", "torch", "torchvision", "transformers"],
-        "test": ["hypothesis", "mcap", "psutil", "pytest", "setuptools", "wheel"],
+        "test": ["hypothesis", "psutil", "pytest", "setuptools", "wheel"],
     },
     entry_points={
         "console_scripts": [

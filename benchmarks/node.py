@@ -14,11 +14,9 @@ from pathlib import Path
 
 import numpy as np
 from node_rig import FPS, VERIFIER, Client, crowd, megabytes, parser_for, private_node, started
-from rclpy.qos import QoSProfile
 from std_msgs.msg import Header
 
 from ctx_verifier.formats import cdr
-from ctx_verifier.ros.inlet import Inlet, Waiter
 
 HERE = Path(__file__).resolve().parent
 TARGETS = {10: 1.0, 30: 0.5, None: 0.5}  # boxes kept (None: all), and the share of the peer's time
@@ -58,18 +56,20 @@ def compare(clients, frames, count, rate):
 
 
 def with_overlay(node, client, frames, count):
-    receipts = Inlet(node, Header, "/ours/overlay_seen", QoSProfile(depth=100_000))
-    waiter = Waiter(node)
+    receipts = []
+    node.create_subscription(Header, "/ours/overlay_seen", lambda m: receipts.append(m), 100_000)
     for data in stream(frames, 10, 60 * FPS)[0]:
         client.time_answer(data)
-        if waiter.wait([receipts], 1 / FPS):
+        client.receive(1 / FPS)
+        if receipts:
             break
     print("\n| Boxes, with images and the overlay | Node, ms | p99 / median | Overlays a frame |")
     print("|---|---|---|---|")
     for boxes in TARGETS:
         messages, mean = stream(frames, boxes, count)
+        receipts.clear()
         (times,) = latencies([client], messages)
-        median, overlays = np.median(times), len(list(iter(receipts.take, None)))
+        median, overlays = np.median(times), len(receipts)
         tail = np.percentile(times, 99) / median
         print(f"| {mean:.0f} | {median:.2f} | {tail:.1f} | {overlays / count:.2f} |")
 

@@ -5,18 +5,18 @@ import os
 import subprocess
 import sys
 import time
+from collections import deque
 from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
 import rclpy
-from rclpy.qos import QoSProfile
+from rclpy.executors import SingleThreadedExecutor
 from vision_msgs.msg import Detection2DArray
 
 from ctx_verifier.formats.read_options import ReadOptions
 from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.frames import Camera
-from ctx_verifier.ros.inlet import Inlet, Waiter
 from ctx_verifier.ros.isolation import isolate
 
 VERIFIER = ["-m", "ctx_verifier.ros", "--ros-args", "-p", "image_size:=[1920, 1080]"]
@@ -44,7 +44,10 @@ def private_node():
     isolate()
     rclpy.init(args=[])
     try:
-        yield rclpy.create_node("benchmark")
+        node = rclpy.create_node("benchmark", start_parameter_services=False)
+        executor = SingleThreadedExecutor()
+        executor.add_node(node)
+        yield node
     finally:
         rclpy.try_shutdown()
 
@@ -68,26 +71,29 @@ class Client:
     """Publishes to, and hears from, the node in a namespace."""
 
     def __init__(self, node, namespace):
-        qos = QoSProfile(depth=1000)
-        self.publisher = node.create_publisher(Detection2DArray, f"{namespace}/detections", qos)
-        self._answers = Inlet(node, Detection2DArray, f"{namespace}/ctx_verifier/detections", qos)
-        self._waiter = Waiter(node)
+        self._node, self._topic = node, f"{namespace}/ctx_verifier/detections"
+        self.publisher = node.create_publisher(Detection2DArray, f"{namespace}/detections", 1000)
+        self._answers = deque()
+        node.create_subscription(Detection2DArray, self._topic, self._hear, 1000, raw=True)
 
     def connect(self):
         deadline = time.monotonic() + PATIENCE
-        (answers,) = self._answers.handles
-        while not (self.publisher.get_subscription_count() and answers.get_publisher_count()):
+        while not (
+            self.publisher.get_subscription_count() and self._node.count_publishers(self._topic)
+        ):
             if time.monotonic() > deadline:
                 raise TimeoutError("the node did not come up")
             time.sleep(0.005)
+        time.sleep(0.2)  # the other side matches a moment later
 
     def receive(self, seconds=PATIENCE):
         """The bytes of the next answer, or None."""
         deadline = time.monotonic() + seconds
-        while self._waiter.wait([self._answers], deadline - time.monotonic()):
-            if taken := self._answers.take():
-                return taken[0]
-        return None
+        while not self._answers:
+            self._node.executor.spin_once(timeout_sec=max(deadline - time.monotonic(), 0))
+            if time.monotonic() > deadline:
+                break
+        return self._answers.popleft() if self._answers else None
 
     def time_answer(self, data):
         """Seconds from publishing a message to holding its answer."""
@@ -95,7 +101,11 @@ class Client:
         self.publisher.publish(data)
         if self.receive() is None:
             raise TimeoutError("a message was not answered")
-        return time.perf_counter() - start
+        return self._heard_at - start
+
+    def _hear(self, data):
+        self._heard_at = time.perf_counter()
+        self._answers.append(data)
 
 
 def megabytes(process):

@@ -1,6 +1,7 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!-- Fast DDS's default buffers are smaller than one camera image, so best-effort images get lost.
-     Set FASTRTPS_DEFAULT_PROFILES_FILE to this file for the camera and for the verifier.
+     Set FASTRTPS_DEFAULT_PROFILES_FILE (from Kilted on, FASTDDS_DEFAULT_PROFILES_FILE) to this
+     file for the camera and for the verifier.
      It uses shared memory only (32 MB of /dev/shm a process): other machines are not reached. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>

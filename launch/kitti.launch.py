@@ -1,5 +1,6 @@
 """Replay a bag or a KITTI sequence through the verifier."""
 
+import re
 from pathlib import Path
 
 from launch import LaunchDescription
@@ -20,7 +21,9 @@ ARGUMENTS = {
 
 
 def player(context):
-    given = context.launch_configurations
+    given = dict(context.launch_configurations)
+    # The verifier gets this argument too, so it may be written as the parameter is.
+    given["image_size"] = re.sub(r"^\[?(\d+), *(\d+)]?$", r"\1x\2", given["image_size"])
     arguments = [f"--{name.replace('_', '-')}={given[name]}" for name in ARGUMENTS if given[name]]
     node = Node(
         package="ctx_verifier",

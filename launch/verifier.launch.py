@@ -1,10 +1,10 @@
 """The verifier behind a detector that is already running."""
 
-import json
-
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction
 from launch_ros.actions import Node
+
+from ctx_verifier.ros.parameters import ROS_SPECS, SPECS, ros_arguments
 
 TOPICS = {
     "detections": "The detector's vision_msgs/Detection2DArray topic",
@@ -15,23 +15,18 @@ TOPICS = {
 SETTINGS = {
     "namespace": "The node's namespace; give each camera its own",
     "params_file": "A YAML file of parameters, such as config/kitti.yaml",
-    "model": "A model file, in place of the bundled one",
-    "class_names": "What numeric class ids mean: coco80, coco91, voc, or names between commas",
+    **{name: spec.description for name, spec in (SPECS | ROS_SPECS).items()},
 }
 
 
 def verifier(context):
     given = context.launch_configurations
     arguments = ["--params-file", given["params_file"]] if given["params_file"] else []
-    # Only what was given, so as not to mask the file; quoted, so that `0008` or `y` stays text.
-    for name in ("model", "class_names"):
-        if given[name]:
-            arguments += ["-p", f"{name}:={json.dumps(given[name], ensure_ascii=False)}"]
     node = Node(
         package="ctx_verifier",
         executable="verifier_node",
         namespace=given["namespace"] or None,
-        ros_arguments=arguments,
+        ros_arguments=arguments + ros_arguments(given),
         remappings=[(topic, given[topic]) for topic in TOPICS],
         output="screen",
     )

@@ -1,11 +1,13 @@
 """The package as pip and colcon install it, run from outside the checkout."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
+from importlib.metadata import distributions
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -96,6 +98,17 @@ def test_what_is_missing_is_named_in_one_line(site, module, words, advice):
     assert done.returncode == 1 and advice in line
 
 
+def requirements(folder):
+    """The names of what the package that is installed under a folder always requires."""
+    places = [str(path.parent) for path in folder.rglob("ctx_verifier-*-info")]
+    [installed] = distributions(name="ctx_verifier", path=places)
+    return {re.match(r"[\w-]+", line)[0] for line in installed.requires if "extra" not in line}
+
+
+def test_pip_is_told_of_what_only_pip_has(site):
+    assert {"mcap", "numpy", "pycocotools", "rosbags"} <= requirements(site)
+
+
 def test_the_manifest_and_the_package_have_one_version():
     assert ElementTree.parse(ROOT / "package.xml").findtext("version") == ctx_verifier.__version__
 
@@ -111,6 +124,8 @@ def test_after_colcon_the_command_and_the_node_run(tmp_path):
     assert (prefix / "share/ament_index/resource_index/packages/ctx_verifier").exists()
     for folder in ("launch", "config"):
         assert contents(prefix / "share/ctx_verifier" / folder) == contents(source / folder)
+    # pkg_resources, which scikit-learn 0.23 imports, would demand each of them of every script.
+    assert requirements(prefix) == set()
 
     sourced = ["bash", "-c", 'source install/setup.bash && exec "$@"', "bash"]
     executables = prefix / "lib/ctx_verifier"  # where `ros2 run` looks

@@ -20,6 +20,8 @@ need_ros()
 import cv2
 import numpy as np
 from ament_index_python import get_packages_with_prefixes
+from rcl_interfaces.srv import GetParameters
+from rclpy.parameter import Parameter
 from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
@@ -27,6 +29,7 @@ from ctx_verifier import Model, Verifier
 from ctx_verifier.demo.street.recording import street_recording
 from ctx_verifier.formats import cdr
 from ctx_verifier.formats.sources import read_recordings
+from ctx_verifier.ros.parameters import SPECS
 from support.commands import succeed, write_streets
 from support.dds import PATIENCE, Peer, private_dds
 
@@ -106,6 +109,23 @@ def test_the_verifier_takes_a_namespace_a_topic_and_a_model_named_like_a_number(
         peer.until(lambda: heard)
     assert cdr.decode(heard[0]).scores == pytest.approx(Verifier().verify(frame).detections.scores)
     assert_clean(tmp_path)
+
+
+@pytest.mark.parametrize("file", sorted(path.name for path in CHECKOUT.glob("launch/*.launch.py")))
+def test_every_parameter_is_an_argument_of_every_launch_file(launch, install, peer, tmp_path, file):
+    script = '. "$0/setup.bash" && ros2 launch --show-args ctx_verifier "$1"'
+    shown = subprocess.check_output(["bash", "-c", script, install, file], text=True)
+    assert [name for name in SPECS if f"'{name}':" not in shown] == []
+
+    (tmp_path / "images").mkdir()
+    cv2.imwrite(str(tmp_path / "images/0.png"), np.zeros((140, 80, 3), np.uint8))
+    given = {"prune": "false", "rescore": "false", "image_size": "[1242, 375]", "max_delay": 0.5}
+    with launch(file, source="images", loop="true", **given):
+        request = GetParameters.Request(names=list(given))
+        found = peer.call(GetParameters, "/ctx_verifier/get_parameters", request).values
+    expected = [False, False, [1242, 375], 0.5]
+    assert found == [Parameter("_", value=value).get_parameter_value() for value in expected]
+    assert "error:" not in (tmp_path / "launch.log").read_text()
 
 
 @pytest.mark.parametrize("as_bag", [False, True])

@@ -25,7 +25,8 @@ def commands(args: argparse.Namespace) -> list[tuple[str, str, list[str]]]:
         drive = [f"--drive={args.detections}"] if args.detections else []
         player = [*drive, *paced, *_options(args, *_PLAYER_OPTIONS)]
         return [verifier, ("player", "demo.player", player)]
-    detector = ["--listeners=2", *_options(args, "detector", "min_score")]
+    # The verifier's two subscriptions, and the recorder.
+    detector = ["--listeners=3", *_options(args, "detector", "min_score")]
     camera = [f"--source={args.camera}", *paced, *_options(args, "frames")]
     return [
         verifier,

@@ -26,8 +26,8 @@ def _play(args: argparse.Namespace, stopped: Callable[[], bool]) -> None:
     from ctx_verifier.demo.playback import Playback
 
     drive = open_drive(args.drive, None, args.images, read_options(args))
-    # The verifier takes the detections; when recorded, so does the recorder, and images are drawn.
-    listeners = {DETECTIONS: 1 + args.recorded, drive.image_topic: int(args.recorded)}
+    # When recorded, the verifier's two subscriptions and the recorder take the detections.
+    listeners = {DETECTIONS: 3 if args.recorded else 1, drive.image_topic: int(args.recorded)}
     playback = Playback(
         "player", listeners, RECORDED if args.recorded else None, args.rate, stopped
     )

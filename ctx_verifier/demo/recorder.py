@@ -12,6 +12,7 @@ import rclpy
 from ctx_verifier.demo.messages import COMPRESSED, DETECTIONS, IMAGE, RECORDED, TYPES, stamp_of
 from ctx_verifier.formats.cdr import NANOSECONDS
 from ctx_verifier.formats.overlay import Pixels
+from ctx_verifier.ros.inlet import RELIABLE
 from ctx_verifier.ros.pictures import Converter
 
 _TOPICS = (DETECTIONS, "ctx_verifier/detections", "ctx_verifier/rejected")
@@ -52,7 +53,7 @@ class Recorder:
         """Deal with one message, or wait a moment for one."""
         rclpy.spin_once(self._node, timeout_sec=_POLL_SECONDS)
         if self._recorded is None:
-            if sum(map(self._node.count_subscribers, (IMAGE, COMPRESSED))) >= self._image_listeners:
+            if self._count_image_listeners() >= self._image_listeners:
                 self._recorded = self._node.create_publisher(TYPES[DETECTIONS], RECORDED, _DEPTH)
             return
         self.sent = self.answered + len(self._queues[0])
@@ -71,6 +72,14 @@ class Recorder:
     def close(self) -> None:
         """Stop listening."""
         self._node.destroy_node()
+
+    def _count_image_listeners(self) -> int:
+        """Only reliable ones: the verifier subscribes best-effort until it has found the camera."""
+        return sum(
+            listener.qos_profile.reliability == RELIABLE
+            for topic in map(self._node.resolve_topic_name, (IMAGE, COMPRESSED))
+            for listener in self._node.get_subscriptions_info_by_topic(topic)
+        )
 
     def _take_overlay(self, image: Any) -> None:
         self._drawn = True

@@ -24,6 +24,7 @@ from ctx_verifier.errors import InputError
 from ctx_verifier.formats.overlay import Pixels
 from ctx_verifier.formats.read_options import with_options
 from ctx_verifier.ros.isolation import isolate
+from ctx_verifier.ros.main import profile_variable
 
 # The node's remarks on a source that is not up yet, or that waits for a slow detector.
 _EXPECTED = ("the overlay needs images", "no image arrives")
@@ -98,7 +99,7 @@ def _make_room_for_images() -> None:
         roots = Path(__file__).parents
         places = [roots[2] / _PROFILE, *(root / "share/ctx_verifier" / _PROFILE for root in roots)]
         if profile := next(filter(Path.is_file, places), None):
-            os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(profile)
+            os.environ[profile_variable()] = str(profile)
 
 
 def _watch(

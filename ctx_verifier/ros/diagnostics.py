@@ -110,6 +110,6 @@ def _cause(inlet: Inlet) -> str:
         return "it has no publisher, so remap `detections` to the detector's topic"
     if "vision_msgs/msg/Detection2DArray" not in types:
         return f"it carries {', '.join(sorted(types))}, not vision_msgs/msg/Detection2DArray"
-    if not any(handle.get_publisher_count() for handle in inlet.handles):
+    if not inlet.qos_matches():
         return "its publisher's QoS does not match, so check qos_overrides"
     return "its publisher is silent (some detectors skip empty frames; see silence_timeout)"

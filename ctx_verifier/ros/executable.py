@@ -31,7 +31,7 @@ def run_executable(
     try:
         _with_rclpy(lambda: work(lambda: bool(signals)), argv)
     except ImportError as error:
-        problem = f"this needs ROS 2 Humble or later, with vision_msgs: {error}"
+        problem = f"this needs ROS 2 Humble or later, with vision_msgs 4.1 or later: {error}"
     except (InputError, OSError) as error:
         problem = str(error)
     else:

@@ -13,6 +13,8 @@ import sys
 import time
 from typing import Any
 
+from rclpy.qos import QoSProfile
+
 from ctx_verifier.arrays import Floats
 from ctx_verifier.errors import InputError
 from ctx_verifier.formats.cdr import Message
@@ -21,7 +23,8 @@ from ctx_verifier.formats.overlay import PASSED, Mark, marks_of
 from ctx_verifier.frames import Camera
 from ctx_verifier.ros.channel import Channel, Drawing, News, Orders
 from ctx_verifier.ros.diagnostics import Monitor
-from ctx_verifier.ros.inlet import RELIABLE
+from ctx_verifier.ros.inlet import BEST_EFFORT, RELIABLE
+from ctx_verifier.ros.pictures import image_topics
 from ctx_verifier.verifier import MAX_BOXES
 
 _RESTART_SECONDS = 5.0
@@ -63,6 +66,7 @@ class ImageLink:
         )
         self._channel: Channel | None = None
         self._process: subprocess.Popen[bytes] | None = None
+        self._probes: list[Any] = []
         self._drawing = False
         self._crashed_at = -_RESTART_SECONDS
         if scene_size:
@@ -89,12 +93,14 @@ class ImageLink:
                 self._stop()
         if self._process and not self._channel and self._process.poll() is not None:
             self._process = None
-        if not (self._drawing or self._orders.scene_size or needs_size):
+        needed = bool(self._drawing or self._orders.scene_size or needs_size)
+        if not needed:
             self._stop()
         elif time.monotonic() - self._crashed_at < _RESTART_SECONDS:
             self._monitor.notice("the image process crashed: check that cv_bridge and cv2 import")
         elif not self._process and self._has_images():
             self._start()
+        self._probe(needed and not self._process)
 
     def close(self) -> None:
         """End the process."""
@@ -106,11 +112,22 @@ class ImageLink:
                 self._process.kill()
                 self._process.wait()
 
+    def _probe(self, wanted: bool) -> None:
+        """Subscribe while waiting for a camera: a discovery server shows it only to subscribers."""
+        if wanted and not self._probes:
+            qos = QoSProfile(depth=1, reliability=BEST_EFFORT)
+            self._probes = [
+                self._node.create_subscription(kind, topic, lambda _: None, qos, raw=True)
+                for topic, kind in image_topics(self._orders.image_topic).items()
+            ]
+        while self._probes and not wanted:
+            self._node.destroy_subscription(self._probes.pop())
+
     def _has_images(self) -> bool:
         topic = self._orders.image_topic
-        if self._node.count_publishers(topic) or self._node.count_publishers(f"{topic}/compressed"):
+        if any(map(self._node.count_publishers, image_topics(topic))):
             return True
-        if self._drawing:
+        if self._drawing and self._probes:
             self._monitor.notice(f"the overlay needs images, but {topic} has none: remap `image`")
         return False
 

@@ -6,10 +6,11 @@ import os
 import socket
 import sys
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import rclpy
+from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import QoSProfile
 from rclpy.serialization import deserialize_message
 from rclpy.signals import SignalHandlerOptions
@@ -21,14 +22,23 @@ from ctx_verifier.formats.cdr import NANOSECONDS
 from ctx_verifier.formats.overlay import draw_marks
 from ctx_verifier.frames import Camera
 from ctx_verifier.ros.channel import Channel, Drawing, News, Orders
-from ctx_verifier.ros.inlet import BEST_EFFORT, RELIABLE, Inlet, Waiter
+from ctx_verifier.ros.inlet import BEST_EFFORT, RELIABLE
 from ctx_verifier.ros.pairing import Pairing
-from ctx_verifier.ros.pictures import Converter, image_message
+from ctx_verifier.ros.pictures import Converter, image_message, image_topics
 
 _POLL_SECONDS = 0.01
 _GRAPH_SECONDS = 0.2
 _SILENCE_SECONDS = 2.0
 _DEPTH = 5
+
+
+@dataclass(frozen=True)
+class _Source:
+    """One way to subscribe to images."""
+
+    topic: str
+    message_type: Any
+    reliability: Any
 
 
 class ImageWorker:
@@ -49,67 +59,80 @@ class ImageWorker:
             depth=_DEPTH, reliability=RELIABLE if orders.overlay_reliable else BEST_EFFORT
         )
         self._overlay = self._node.create_publisher(Image, orders.overlay_topic, qos)
-        self._inlet: Inlet | None = None
+        self._subscriptions: dict[_Source, Any] = {}
+        self._arrived: list[tuple[_Source, bytes]] = []
         self._pairing: Pairing[Any] = Pairing()
         self._last_image = time.monotonic()
         self._camera: Camera | None = None
 
     def run(self) -> None:
         """Take images, and draw the verdicts that the node sends."""
-        waiter = Waiter(self._node)
+        executor = SingleThreadedExecutor()
+        executor.add_node(self._node)
         last_look = 0.0
         while self._channel.open:
             if time.monotonic() - last_look > _GRAPH_SECONDS:
                 last_look = time.monotonic()
                 self._follow_graph()
             try:
-                drew = self._draw_next()
-                if self._inlet is None:
-                    time.sleep(_POLL_SECONDS)
-                elif waiter.wait([self._inlet], 0 if drew else _POLL_SECONDS):
-                    self._take_images(self._inlet)
+                executor.spin_once(timeout_sec=0 if self._draw_next() else _POLL_SECONDS)
+                for _ in range(_DEPTH if self._arrived else 0):  # only the newest is classified
+                    executor.spin_once(timeout_sec=0)
+                self._read_images()
             except InputError as error:
                 self._channel.send(News(problem=str(error)))
         self._node.destroy_node()
 
     def _follow_graph(self) -> None:
-        """Listen to raw images if there are any, else to compressed ones."""
-        topic = self._orders.image_topic
-        if self._inlet and time.monotonic() - self._last_image > _SILENCE_SECONDS:
+        sources = self._sources()
+        if sources != list(self._subscriptions):
+            for subscription in self._subscriptions.values():
+                self._node.destroy_subscription(subscription)
+            self._receive_drawings()
+            self._pairing = Pairing()  # the images of what has queued up so far will never come
+            self._subscriptions = {source: self._subscribe(source) for source in sources}
+            self._last_image = time.monotonic()
+        elif time.monotonic() - self._last_image > _SILENCE_SECONDS:
             problem = (
-                f"no image arrives on {self._inlet.topic}: its publisher is silent, or its images "
-                "are too big for best-effort delivery"
+                f"no image arrives on {sources[0].topic}: its publisher is silent or missing, or "
+                "its images are too big for best-effort delivery"
             )
             self._channel.send(News(problem=problem))
-        for name in (topic, f"{topic}/compressed"):
-            if publishers := self._node.get_publishers_info_by_topic(name):
-                break
-        else:
-            return
-        kind = CompressedImage if publishers[0].topic_type.endswith("CompressedImage") else Image
-        if self._inlet and (self._inlet.topic, self._inlet.message_type) == (name, kind):
-            self._inlet.follow_publishers()
-            return
-        if self._inlet:
-            self._inlet.close()
-        self._receive_drawings()
-        self._pairing = Pairing()  # the images of what has queued up so far will never come
-        reliable = any(p.qos_profile.reliability == RELIABLE for p in publishers)
-        qos = QoSProfile(depth=_DEPTH, reliability=RELIABLE if reliable else BEST_EFFORT)
-        self._inlet, self._last_image = Inlet(self._node, kind, name, qos), time.monotonic()
 
-    def _take_images(self, inlet: Inlet) -> None:
+    def _sources(self) -> list[_Source]:
+        """Raw images if there are any, else compressed ones.
+
+        Both while neither is in sight, as a discovery server shows publishers only to subscribers.
+        """
+        topics = image_topics(self._orders.image_topic)
+        for topic in topics:
+            if publishers := self._node.get_publishers_info_by_topic(topic):
+                compressed = publishers[0].topic_type.endswith("CompressedImage")
+                reliable = all(p.qos_profile.reliability == RELIABLE for p in publishers)
+                kind = CompressedImage if compressed else Image
+                return [_Source(topic, kind, RELIABLE if reliable else BEST_EFFORT)]
+        return [_Source(topic, kind, BEST_EFFORT) for topic, kind in topics.items()]
+
+    def _subscribe(self, source: _Source) -> Any:
+        return self._node.create_subscription(
+            source.message_type,
+            source.topic,
+            lambda data: self._arrived.append((source, data)),
+            QoSProfile(depth=_DEPTH, reliability=source.reliability),
+            raw=True,
+        )
+
+    def _read_images(self) -> None:
+        arrived, self._arrived = self._arrived, []
         image = None
-        for _ in range(_DEPTH):
-            if not (taken := inlet.take()):
-                break
+        for source, data in arrived:
             self._last_image = time.monotonic()
             try:
-                image = deserialize_message(taken[0], inlet.message_type)
+                image = deserialize_message(data, source.message_type)
             except (RuntimeError, ValueError) as error:
-                raise InputError(f"a message on {inlet.topic} is not an image") from error
+                raise InputError(f"a message on {source.topic} is not an image") from error
             stamp_ns = image.header.stamp.sec * NANOSECONDS + image.header.stamp.nanosec
-            self._pairing.add_image(stamp_ns, image, len(taken[0]))
+            self._pairing.add_image(stamp_ns, image, len(data))
         if isinstance(image, Image) and image.width and image.height:
             self._tell_size(Camera(image.width, image.height))
         if image is not None and (self._classify or self._camera is None):

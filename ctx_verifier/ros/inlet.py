@@ -1,33 +1,40 @@
-"""Raw subscriptions that connect to any publisher, and are read without an executor.
-
-rclpy's executor rebuilds its wait set from all of a node's entities several times for each message,
-which costs about as much as verifying it. Inlets wait as `rclpy.wait_for_message` does.
-"""
+"""The subscription to detections: raw bytes from any publisher, each message once."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable
 from typing import Any
 
 from rclpy.callback_groups import ReentrantCallbackGroup
-from rclpy.impl.implementation_singleton import rclpy_implementation
-from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.qos import QoSCompatibility, QoSProfile, ReliabilityPolicy, qos_check_compatible
+from rclpy.subscription import Subscription
+from vision_msgs.msg import Detection2DArray
 
 RELIABLE, BEST_EFFORT = ReliabilityPolicy.RELIABLE, ReliabilityPolicy.BEST_EFFORT
-VOLATILE, LATCHED = DurabilityPolicy.VOLATILE, DurabilityPolicy.TRANSIENT_LOCAL
+CALLBACKS_GET_INFO = hasattr(Subscription, "CallbackType")  # since Iron
 
 
-class _HiddenFromExecutor(ReentrantCallbackGroup):  # type: ignore[misc]
-    def can_execute(self, entity: object) -> bool:
+class _HumbleGroup(ReentrantCallbackGroup):  # type: ignore[misc]
+    """Calls `callback(data, info)` in the executor's place, as Humble's throws the info away.
+
+    Its times drive `max_delay` and tell copies apart. `take_message` is the only way to them.
+    """
+
+    def beginning_execution(self, entity: Any) -> bool:
+        if not isinstance(entity, Subscription):  # a QoS event
+            return True
+        if taken := entity.handle.take_message(Detection2DArray, True):
+            entity.callback(*taken)
         return False
 
 
 class Inlet:
-    """One input topic.
+    """Calls `deliver(data, received_ns)`, with the system time of receipt, or 0 if unknown.
 
     A reliable subscription does not hear a best-effort publisher, a best-effort one loses bursts,
-    and a volatile one misses a latched message. So an inlet adds a subscription while a publisher
-    needs one, and drops the copies that then arrive twice.
+    and one that is added on demand misses the first messages. So with `any_reliability` there are
+    always both, and the best-effort one is ignored while all publishers are reliable.
 
     publishers: the endpoints seen at the last `follow_publishers`.
     dropped: how many messages were lost in transit or to a full queue, where that can be told.
@@ -36,109 +43,77 @@ class Inlet:
     def __init__(
         self,
         node: Any,
-        message_type: Any,
         topic: str,
         qos: Any,
+        deliver: Callable[[bytes, int], None],
         *,
-        any_reliability: bool = True,
-        latched: bool = False,
+        any_reliability: bool,
     ) -> None:
         self.topic: str = node.resolve_topic_name(topic)
-        self.message_type = message_type
         self.publishers: list[Any] = []
         self.dropped = 0
-        self._node, self._name, self._qos = node, topic, qos
-        self._any_reliability, self._latched = any_reliability, latched
-        self._subscriptions: dict[tuple[Any, Any], Any] = {}
-        self._seen: dict[tuple[int, int], Any] = {}
+        self._node, self._deliver, self._depth = node, deliver, qos.depth
+        self._has_best_effort = False
+        self._had_best_effort_ns = -1
+        self._delivered: dict[tuple[int, int], bool] = {}  # whether by the spare subscription
         self._sequence: int | None = None
-        self.handles: list[Any] = []
-        self.follow_publishers()
+        self._profiles = [qos]
+        self._subscribe(topic, qos, spare=False)
+        if any_reliability:
+            loose = QoSProfile(depth=qos.depth, reliability=BEST_EFFORT, durability=qos.durability)
+            self._profiles.append(loose)
+            self._subscribe(topic, loose, spare=True)
 
     def follow_publishers(self) -> None:
-        """Add and remove subscriptions to suit the present publishers."""
+        """Look up who publishes now."""
         publishers = self._node.get_publishers_info_by_topic(self.topic)
         before, now = ([p.endpoint_gid for p in group] for group in (self.publishers, publishers))
         if before and before != now:
             self._sequence = None
+        if self._has_best_effort:  # it may have gone, with messages still in the queue
+            self._had_best_effort_ns = time.time_ns()
         self.publishers = publishers
-        wanted = [(self._qos.reliability, self._qos.durability)]
-        for offer in (publisher.qos_profile for publisher in publishers):
-            if self._latched and offer.durability == LATCHED:
-                wanted.append((offer.reliability, LATCHED))
-            elif self._any_reliability and offer.reliability == BEST_EFFORT:
-                wanted.append((BEST_EFFORT, self._qos.durability))
-        self._subscribe(wanted)
+        self._has_best_effort = any(p.qos_profile.reliability == BEST_EFFORT for p in publishers)
 
-    def refresh(self) -> None:
-        """`follow_publishers`, but only if their number has changed, which is cheap to ask."""
-        if self._node.count_publishers(self.topic) != len(self.publishers):
-            self.follow_publishers()
+    def qos_matches(self) -> bool:
+        """Whether any publisher offers a QoS that can be heard."""
+        return any(
+            qos_check_compatible(publisher.qos_profile, qos)[0] != QoSCompatibility.ERROR
+            for publisher in self.publishers
+            for qos in self._profiles
+        )
 
-    def take(self) -> tuple[bytes, int] | None:
-        """The next message and when it was received, in system nanoseconds (0 if unknown)."""
-        for handle in self.handles:
-            while taken := handle.take_message(self.message_type, True):
-                data, info = taken
-                if self._is_new(handle, data, info):
-                    return data, info["received_timestamp"]
-        return None
+    def _subscribe(self, topic: str, qos: Any, *, spare: bool) -> None:
+        self._node.create_subscription(
+            Detection2DArray,
+            topic,
+            lambda data, info: self._receive(data, info, spare),
+            qos,
+            raw=True,
+            callback_group=None if CALLBACKS_GET_INFO else _HumbleGroup(),
+        )
 
-    def close(self) -> None:
-        """Stop listening."""
-        for subscription in self._subscriptions.values():
-            self._node.destroy_subscription(subscription)
-        self._subscriptions, self.handles = {}, []
-
-    def _subscribe(self, wanted: Sequence[tuple[Any, Any]]) -> None:
-        for kind in wanted:
-            if kind not in self._subscriptions:
-                qos = QoSProfile(depth=self._qos.depth, reliability=kind[0], durability=kind[1])
-                self._subscriptions[kind] = self._node.create_subscription(
-                    self.message_type,
-                    self._name,
-                    lambda _: None,
-                    qos,
-                    raw=True,
-                    callback_group=_HiddenFromExecutor(),
-                )
-        # An unneeded one stays while nobody publishes, as it may still hold messages.
-        for kind in set(self._subscriptions).difference(wanted) if self.publishers else ():
-            self._node.destroy_subscription(self._subscriptions.pop(kind))
-        self.handles = [subscription.handle for subscription in self._subscriptions.values()]
-
-    def _is_new(self, handle: Any, data: bytes, info: dict[str, Any]) -> bool:
+    def _receive(self, data: bytes, info: dict[str, Any], spare: bool) -> None:
         key = (info["source_timestamp"], len(data))
-        if self._seen.setdefault(key, handle) is not handle:
-            return False
-        if len(self._seen) > 4 * self._qos.depth:
-            del self._seen[next(iter(self._seen))]
-        sequence = info.get("publication_sequence_number")  # not on Humble
-        gap = sequence - self._sequence - 1 if sequence and self._sequence else 0
-        if gap > 0 and len(self.publishers) == handle.get_publisher_count() == 1:
-            self.dropped += gap  # rclpy does not say whose number it is, so only for one publisher
+        is_copy = self._delivered.get(key, spare) != spare
+        if is_copy or (spare and not self._may_be_best_effort(info["received_timestamp"])):
+            return
+        self._delivered[key] = spare
+        if len(self._delivered) > 4 * self._depth:
+            del self._delivered[next(iter(self._delivered))]
+        self._deliver(data, info["received_timestamp"])
+        self._count_gap(info.get("publication_sequence_number"))  # not on Humble
+
+    def _may_be_best_effort(self, received_ns: int) -> bool:
+        """If not, the reliable subscription will bring the message, and in the right order."""
+        if not self._has_best_effort:
+            self.follow_publishers()
+        return self._has_best_effort or received_ns <= self._had_best_effort_ns
+
+    def _count_gap(self, sequence: int | None) -> None:
+        """rclpy does not say whose number it is, so gaps count only for a lone publisher."""
+        if sequence and self._sequence and sequence > self._sequence + 1:
+            self.follow_publishers()  # forgets the last number if that was another publisher's
+            if self._sequence and len(self.publishers) == 1:
+                self.dropped += sequence - self._sequence - 1
         self._sequence = sequence
-        return True
-
-
-class Waiter:
-    """Sleeps until an inlet has a message."""
-
-    def __init__(self, node: Any) -> None:
-        self._context = node.context.handle
-        self._size = -1
-        self._wait_set: Any = None
-
-    def wait(self, inlets: Sequence[Inlet], seconds: float) -> list[Inlet]:
-        """The inlets that have a message, in the order given; none after `seconds`."""
-        owners = {handle.pointer: inlet for inlet in inlets for handle in inlet.handles}
-        if len(owners) != self._size:
-            self._size = len(owners)
-            self._wait_set = rclpy_implementation.WaitSet(self._size, 0, 0, 0, 0, 0, self._context)
-        wait_set = self._wait_set
-        wait_set.clear_entities()
-        for inlet in inlets:
-            for handle in inlet.handles:
-                wait_set.add_subscription(handle)
-        wait_set.wait(max(int(seconds * 1e9), 0))
-        return [owners[pointer] for pointer in wait_set.get_ready_entities("subscription")]

@@ -1,17 +1,15 @@
-"""The node: one thread that answers detections at once, and does all else in the gaps between."""
+"""The node: one thread that answers detections at once, and does all else on timers."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from typing import Any
 
-import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.clock import Clock, ClockType
 from rclpy.duration import Duration
-from rclpy.exceptions import ParameterException
-from rclpy.executors import SingleThreadedExecutor, TimeoutException
+from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import QoSPolicyKind
 from rclpy.qos_overriding_options import QoSOverridingOptions
 from sensor_msgs.msg import Image
@@ -22,15 +20,11 @@ from ctx_verifier.errors import InputError
 from ctx_verifier.ros.diagnostics import Monitor
 from ctx_verifier.ros.image_link import ImageLink
 from ctx_verifier.ros.info_topics import InfoTopics
-from ctx_verifier.ros.inlet import Inlet, Waiter
-from ctx_verifier.ros.parameters import Parameters
+from ctx_verifier.ros.inlet import Inlet
+from ctx_verifier.ros.parameters import Parameters, create_node
 from ctx_verifier.ros.startup import build_verifier, check_layout
 
-# Chores start right after an answer, when the next message is furthest away. They start by
-# themselves only after a pause that a 10 Hz detector never leaves.
-_CHORES_AFTER_ANSWER = 0.05
-_CHORES_WHEN_IDLE = 0.125
-_MAX_CALLBACKS = 20
+_TEND_SECONDS = 0.125  # how soon a new publisher, viewer, scene result or signal is noticed
 _REPORT_SECONDS = 1.0
 _LATE = "overload: messages waited longer than max_delay, and passed unchanged to catch up"
 _OVERRIDABLE = QoSOverridingOptions(
@@ -41,12 +35,9 @@ _OVERRIDABLE = QoSOverridingOptions(
 class VerifierNode:
     """Answers each message on `detections` with one on `~/detections` and one on `~/rejected`."""
 
-    def __init__(self) -> None:
+    def __init__(self, argv: list[str]) -> None:
         check_layout(Detection2DArray)
-        try:
-            self._node = node = rclpy.create_node("ctx_verifier")
-        except ParameterException as error:  # one of ROS's own, such as use_sim_time
-            raise InputError(str(error)) from error
+        self._node = node = create_node("ctx_verifier", argv)
         self._parameters = parameters = Parameters(node)
         self._messages = build_verifier(parameters)
         self._max_delay = parameters["max_delay"]
@@ -65,33 +56,20 @@ class VerifierNode:
         self._info = InfoTopics(node, self._messages.reader, parameters, self._monitor)
         # Last, so that a publisher that sees this subscription finds everything ready.
         self._detections = Inlet(
-            node, Detection2DArray, "detections", qos, any_reliability=any_reliability
+            node, "detections", qos, self._answer, any_reliability=any_reliability
         )
-        self._inlets = [*self._info.inlets, self._detections]
+        steady = Clock(clock_type=ClockType.STEADY_TIME)  # goes on while a simulation is paused
+        node.create_timer(_TEND_SECONDS, self._tend, clock=steady)
+        node.create_timer(_REPORT_SECONDS, self._report, clock=steady)
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(node)
-        self._next_report = time.monotonic() + _REPORT_SECONDS
         classes = ", ".join(self._messages.verifier.model.classes)
         node.get_logger().info(f"verifying {classes} on {self._detections.topic}")
 
     def run(self, stopped: Callable[[], bool]) -> None:
-        """Serve until `stopped()`. A waiting message is held up by one small chore at most."""
-        waiter = Waiter(self._node)
-        chores: Iterator[bool] | None = None
-        last_chores = 0.0
+        """Serve until `stopped()`."""
         while not stopped():
-            pause = 0 if chores else last_chores + _CHORES_WHEN_IDLE - time.monotonic()
-            gap = _CHORES_WHEN_IDLE
-            for inlet in waiter.wait(self._inlets, pause):
-                if inlet is not self._detections:
-                    self._info.read(inlet)
-                elif taken := inlet.take():
-                    self._answer(*taken)
-                    gap = _CHORES_AFTER_ANSWER
-            if chores and not next(chores, False):
-                chores = None
-            elif not chores and time.monotonic() - last_chores >= gap:
-                chores, last_chores = self._chores(), time.monotonic()
+            self._executor.spin_once()
 
     def close(self) -> None:
         """Let the last answers arrive, and release everything."""
@@ -104,6 +82,7 @@ class VerifierNode:
         start = time.time()
         arrival = received_ns / 1e9 or start
         late = start - arrival > self._max_delay
+        self._apply_live_parameters()
         if late:
             answer = self._messages.pass_on(data, _LATE)
         else:
@@ -116,26 +95,10 @@ class VerifierNode:
             self._rejected.publish(answer.rejected)
         self._images.draw(answer, self._messages.reader.camera)
 
-    def _chores(self) -> Iterator[bool]:
-        """Everything but answering, in steps between which messages are looked for."""
-        with suppress(TimeoutException):  # parameter services and the simulated clock
-            for _ in range(_MAX_CALLBACKS):
-                callback, *_ = self._executor.wait_for_ready_callbacks(timeout_sec=0)
-                callback()
-                self._apply_live_parameters()
-                yield True
-        yield True
-        for inlet in self._inlets:
-            inlet.refresh()
+    def _tend(self) -> None:
+        self._info.follow_publishers()
         self._images.tend(self._info.needs_image_size(self._monitor.counts["messages"] > 0))
         self._info.saw_image(self._images.camera)
-        if time.monotonic() >= self._next_report:
-            self._next_report = max(self._next_report + _REPORT_SECONDS, time.monotonic() + 0.5)
-            for inlet in self._inlets:
-                yield True
-                inlet.follow_publishers()
-            yield True
-            self._report()
 
     def _apply_live_parameters(self) -> None:
         verifier = self._messages.verifier
@@ -144,6 +107,7 @@ class VerifierNode:
                 setattr(verifier, name, self._parameters[name])
 
     def _report(self) -> None:
+        self._detections.follow_publishers()
         camera = self._messages.reader.camera
         size = f"{camera.width}x{camera.height}" if camera else "unknown"
         name = self._node.get_fully_qualified_name().lstrip("/") + ": detections"

@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import difflib
+import json
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
+import rclpy
 from rcl_interfaces.msg import (
     FloatingPointRange,
     IntegerRange,
@@ -86,7 +91,7 @@ SPECS = {
     ),
     "class_names": Spec(
         "",
-        f"What numeric class ids mean: {', '.join(CLASS_LISTS)}, or a list of names from id 0.",
+        f"What numeric class ids mean: {', '.join(CLASS_LISTS)}, or the names from id 0.",
         or_list=True,
     ),
     "image_size": Spec([0, 0], "[width, height] of the images, when there is no camera_info."),
@@ -103,6 +108,14 @@ SPECS = {
     "silence_timeout": Spec(
         2.0, "Seconds without input after which diagnostics warn.", limits=(0.1, 3600)
     ),
+    "allow_unknown_parameters": Spec(
+        False, "Only warn of unknown parameters, as from a file that other nodes share."
+    ),
+}
+# rclpy declares and reads these itself; Humble has only the first.
+ROS_SPECS = {
+    "use_sim_time": Spec(False, "Stamp diagnostics with the time on /clock."),
+    "start_type_description_service": Spec(True, "Offer ~/get_type_description."),
 }
 # Under qos_overrides.<topic>.subscription, as ROS names them; `auto` is our addition.
 _INPUT_QOS = {
@@ -114,13 +127,51 @@ _INPUT_QOS = {
 }
 
 
+def ros_arguments(typed: Mapping[str, str]) -> list[str]:
+    """`-p` arguments for the launch arguments that were given; the rest must not mask a file."""
+    arguments = []
+    for name, spec in (SPECS | ROS_SPECS).items():
+        if not (value := typed.get(name)):
+            continue
+        if isinstance(spec.default, list):
+            value = re.sub(r"^(\d+)[x,](\d+)$", r"[\1, \2]", value)
+        elif isinstance(spec.default, str) and not (spec.or_list and value.startswith("[")):
+            value = json.dumps(value, ensure_ascii=False)  # so that `0008` or `y` stays text
+        arguments += ["-p", f"{name}:={value}"]
+    return arguments
+
+
+def create_node(name: str, argv: list[str]) -> Any:
+    """A node that declares every parameter it is given, which is the public way to list them."""
+    # ROS lets a file's section for this node beat a later `-p`. A node's own arguments beat both.
+    final: list[str] = []
+    for option, value in pairwise(argv):
+        if option == "--params-file":
+            final = []
+        elif option in ("-p", "--param"):
+            final += [option, value]
+    try:
+        return rclpy.create_node(
+            name,
+            cli_args=["--ros-args", *final],
+            automatically_declare_parameters_from_overrides=True,
+        )
+    except ValueError as error:
+        raise InputError(f"a parameter has no value, or is an empty list: {error}") from error
+
+
 class Parameters:
-    """Declares parameters on a node, and refuses bad values at start-up and later."""
+    """Declares parameters on a node from `create_node`, and refuses bad values, now and later."""
 
     def __init__(self, node: Any) -> None:
         self._node = node
-        self._specs: dict[str, Spec] = {}
-        self._given: dict[str, Any] = node._parameter_overrides  # rclpy has no public view of them
+        self._specs = dict(ROS_SPECS)
+        self._given: dict[str, Any] = node.get_parameters_by_prefix("")
+        for name, parameter in self._given.items():
+            if problem := self._problem(parameter):
+                raise InputError(problem)
+            if name not in ROS_SPECS:
+                node.undeclare_parameter(name)
         node.add_on_set_parameters_callback(self._validate)
         for name, spec in SPECS.items():
             if name != "max_recall_loss":  # its default comes with the model
@@ -158,12 +209,16 @@ class Parameters:
         return qos, reliability == "auto"
 
     def check_unknown(self) -> None:
-        """Refuse a misspelt name. Others only get a warning: a shared file may hold them."""
+        """Refuse a name that nothing has declared, unless it is the QoS of some other topic."""
         for name in self._given:
-            if not self._node.has_parameter(name):
-                for meant in difflib.get_close_matches(name, SPECS, 1, 0.9):
-                    raise InputError(f"there is no parameter {name}: did you mean {meant}?")
-                self._node.get_logger().warning(f"ignoring the unknown parameter {name}")
+            if self._node.has_parameter(name):
+                continue
+            if not (self["allow_unknown_parameters"] or name.startswith("qos_overrides.")):
+                advice = "if it is another node's, set allow_unknown_parameters"
+                for meant in difflib.get_close_matches(name, SPECS | ROS_SPECS, 1, 0.8):
+                    advice = f"did you mean {meant}?"
+                raise InputError(f"there is no parameter {name}: {advice}")
+            self._node.get_logger().warning(f"ignoring the unknown parameter {name}")
 
     def _problem(self, parameter: Any) -> str | None:
         spec = self._specs.get(parameter.name)

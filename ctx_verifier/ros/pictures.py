@@ -13,6 +13,9 @@ from sensor_msgs.msg import CompressedImage, Image
 from ctx_verifier.errors import InputError
 from ctx_verifier.formats.overlay import Pixels
 
+# cv_bridge converts only between named colours. These are what it calls an unnamed OpenCV image.
+_OPENCV_ENCODINGS = {"8UC1": "mono8", "8UC3": "bgr8", "8UC4": "bgra8"}
+
 
 class Converter:
     """Reads images through cv_bridge. `problem` says why it cannot, if it does not import."""
@@ -52,12 +55,18 @@ class Converter:
         return np.asarray(pixels)
 
     def _convert(self, message: Any) -> Pixels:
+        message.encoding = _OPENCV_ENCODINGS.get(message.encoding, message.encoding)
         depth, channels = self._bridge.encoding_to_dtype_with_channels(message.encoding)
         row = message.width * channels * np.dtype(depth).itemsize
         if message.step > row:  # some builds of cv_bridge misread padded rows
             rows = np.frombuffer(message.data, np.uint8).reshape(message.height, message.step)
             message.data, message.step = array.array("B", rows[:, :row].tobytes()), row
         return np.asarray(self._bridge.imgmsg_to_cv2(message, "bgr8"))
+
+
+def image_topics(topic: str) -> dict[str, Any]:
+    """Where a camera's images may be, best first, and their usual type there."""
+    return {topic: Image, f"{topic}/compressed": CompressedImage}
 
 
 def image_message(pixels: Pixels, header: Any) -> Any:

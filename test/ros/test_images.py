@@ -2,12 +2,17 @@
 
 import array
 import os
+import shutil
 import signal
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
 
-from support.needs import need, need_ros
+from support.needs import lacking, need, need_ros
 
 need_ros()
 need("cv_bridge", "psutil")
@@ -21,7 +26,7 @@ from ctx_verifier import Camera, InputError, Verifier
 from ctx_verifier.formats.messages import MessageVerifier
 from ctx_verifier.formats.overlay import draw_verdict
 from ctx_verifier.ros.pictures import Converter, image_message
-from support.dds import BEST_EFFORT, parse, running_node
+from support.dds import BEST_EFFORT, PATIENCE, node_command, parse, running_node
 from support.streams import BUDGET, assert_answers, drive, verdicts, wire
 
 CAMERA = Camera(1242, 375)
@@ -109,6 +114,41 @@ def test_compressed_images_with_other_stamps_give_the_size_and_an_overlay(dds):
     assert not child.is_running()
 
 
+# Publishes images until diagnostics show their size. It has a process of its own, as Fast DDS
+# remembers a discovery server for every later node of a process.
+CAMERA_UNTIL_SEEN = """
+import sys, cv2, numpy, rclpy
+from diagnostic_msgs.msg import DiagnosticArray
+from sensor_msgs.msg import CompressedImage, Image
+pixels = numpy.zeros((36, 128), numpy.uint8)
+image = Image(height=36, width=128, step=128, encoding="mono8", data=pixels.tobytes())
+if sys.argv[1].endswith("compressed"):
+    image = CompressedImage(format="png", data=cv2.imencode(".png", pixels)[1].tobytes())
+rclpy.init()
+node, reports = rclpy.create_node("camera"), []
+camera = node.create_publisher(type(image), sys.argv[1], 5)
+node.create_subscription(DiagnosticArray, "/diagnostics", lambda m: reports.append(m), 5)
+while "128x36" not in str(reports):
+    camera.publish(image)
+    rclpy.spin_once(node, timeout_sec=0.1)
+"""
+
+
+@pytest.mark.parametrize("topic", ["image", "image/compressed"])
+def test_images_arrive_through_a_discovery_server(dds, topic):
+    path = os.pathsep.join([os.environ["PATH"], f"{sys.prefix}/bin"])
+    server = shutil.which("fast-discovery-server", path=path) or lacking("fast-discovery-server")
+    with socket.socket(type=socket.SOCK_DGRAM) as free:
+        free.bind(("127.0.0.1", 0))
+        port = str(free.getsockname()[1])
+    env = os.environ | {"ROS_DISCOVERY_SERVER": f"127.0.0.1:{port}"}
+    with ExitStack() as stack:
+        for command in ([server, "-i", "0", "-l", "127.0.0.1", "-p", port], node_command()):
+            stack.callback(stack.enter_context(subprocess.Popen(command, env=env)).terminate)
+        camera = [sys.executable, "-c", CAMERA_UNTIL_SEEN, topic]
+        assert subprocess.run(camera, env=env, timeout=PATIENCE).returncode == 0
+
+
 def test_a_broken_cv_bridge_costs_only_the_overlay(dds, tmp_path):
     (tmp_path / "cv_bridge.py").write_text("raise AttributeError('_ARRAY_API not found')")
     path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
@@ -128,6 +168,9 @@ def test_a_broken_cv_bridge_costs_only_the_overlay(dds, tmp_path):
         ("bgr8", [1, 2, 3] * 2, [1, 2, 3]),
         ("rgb8", [1, 2, 3] * 2 + [0, 0], [3, 2, 1]),
         ("mono8", [7, 7, 0, 0], [7, 7, 7]),
+        ("8UC1", [7, 7], [7, 7, 7]),
+        ("8UC3", [1, 2, 3] * 2, [1, 2, 3]),
+        ("8UC4", [1, 2, 3, 4] * 2, [1, 2, 3]),
     ],
 )
 def test_encodings_and_padded_rows_are_read(encoding, row, bgr):

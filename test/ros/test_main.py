@@ -1,6 +1,7 @@
 """Starting, configuring and stopping the node."""
 
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -9,17 +10,19 @@ from support.needs import need_ros
 
 need_ros()
 
-from rcl_interfaces.srv import DescribeParameters
+from rcl_interfaces.srv import DescribeParameters, GetParameters
+from rclpy.parameter import Parameter
 from sensor_msgs.msg import Image
 from std_msgs.msg import String
 from vision_msgs.msg import Detection2DArray
 
 from ctx_verifier import InputError
 from ctx_verifier.frames import KITTI_CAMERA
+from ctx_verifier.ros import main
 from ctx_verifier.ros.inlet import BEST_EFFORT as LOSSY
-from ctx_verifier.ros.parameters import SPECS
+from ctx_verifier.ros.parameters import SPECS, ros_arguments
 from ctx_verifier.ros.startup import check_layout
-from support.dds import BEST_EFFORT, PATIENCE, failed_start, running_node
+from support.dds import BEST_EFFORT, PATIENCE, failed_start, node_command, running_node
 from support.streams import BUDGET, assert_answers, drive, verdicts, wire
 
 ROOT = Path(__file__).parents[2]
@@ -32,15 +35,82 @@ ROOT = Path(__file__).parents[2]
         ({"model": "~/missing.npz"}, str(Path.home() / "missing.npz")),
         ({"model": __file__}, "test_main.py"),
         ({"max_recall_loss": 7.0}, "max_recall_loss must be a number from 0 to"),
-        ({"use_sim_time": 3}, "use_sim_time"),
         ({"network_size": [640, 640]}, "network_fit"),
         ({"scene_model": "places.onnx"}, "no scene term"),
         ({"max_recal_loss": 0.0}, "did you mean max_recall_loss"),
+        ({"class_names": []}, "empty list"),
+        ({"prun": "false"}, "did you mean prune"),
+        ({"use_simtime": "true"}, "did you mean use_sim_time"),
+        ({"wheel.base": 2.7}, "wheel.base: if it is another node's, set allow_unknown_parameters"),
         ({"qos_overrides./ctx_verifier/detections.publisher.reliability": "x"}, "qos_overrides"),
     ],
 )
 def test_a_bad_start_is_one_line(dds, parameters, words):
     assert words in failed_start(**parameters)
+
+
+def test_a_bad_value_for_a_parameter_of_ros_stops_start_up_too(dds):
+    command = node_command(use_sim_time=3)
+    run = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+    assert run.returncode == 1 and run.stderr.endswith("must be true or false, not 3\n")
+
+
+SHARED_FILE = """
+/**:
+  ros__parameters:
+    use_sim_time: true
+    start_type_description_service: false
+    qos_overrides: {/tf: {publisher: {depth: 5}}}
+%s:
+  ros__parameters: {wheel_base: 2.7}
+"""
+
+
+@pytest.mark.parametrize(
+    ("owner", "parameters"), [("/planner", {}), ("/*/*", {"allow_unknown_parameters": "true"})]
+)
+def test_a_file_may_be_shared_with_other_nodes(dds, tmp_path, owner, parameters):
+    (tmp_path / "shared.yaml").write_text(SHARED_FILE % owner)
+    with running_node(dds, "--params-file", tmp_path / "shared.yaml", **parameters) as node:
+        node.status()
+        assert ("wheel_base" in node.log()) == bool(parameters)
+
+
+def test_launch_arguments_reach_the_node_with_their_types_and_mask_nothing_else(dds, tmp_path):
+    cases = {
+        "prune": ("false", False),
+        "rescore": ("False", False),
+        "history": ("", True),
+        "max_recall_loss": ("0.02", 0.02),
+        "class_names": ("[car, person]", ["car", "person"]),
+        "image_size": ("", [1242, 375]),
+        "network_size": ("640x480", [640, 480]),
+        "network_fit": ("pad", "pad"),
+        "use_sim_time": ("true", True),
+    }
+    arguments = ros_arguments({"rviz": "true"} | {name: case[0] for name, case in cases.items()})
+    file = tmp_path / "own_section.yaml"
+    own = "/*/ctx_verifier: {ros__parameters: {prune: true}}"
+    file.write_text((ROOT / "config/kitti.yaml").read_text() + own)
+    with running_node(dds, "--params-file", file, *arguments) as node:
+        request = GetParameters.Request(names=list(cases))
+        found = node.peer.call(GetParameters, f"{node.name}/get_parameters", request).values
+    assert found == [Parameter("_", value=v).get_parameter_value() for _, v in cases.values()]
+    assert "error: 0008: " in failed_start(*ros_arguments({"model": "0008"}))
+
+
+@pytest.mark.parametrize(
+    ("rclpy", "name"), [("3.3.15", "RTPS"), ("7.1.6", "RTPS"), ("10.0.1", "DDS")]
+)
+def test_the_memory_profile_is_named_as_each_ros_wants_and_yields_to_the_user(
+    dds, monkeypatch, rclpy, name
+):
+    monkeypatch.delenv("RMW_FASTRTPS_PUBLICATION_MODE", raising=False)
+    monkeypatch.setattr(main, "version", lambda _: rclpy)
+    [variable] = [key for key in main.memory_profile() if key.endswith("_FILE")]
+    assert variable == f"FAST{name}_DEFAULT_PROFILES_FILE"
+    monkeypatch.setenv("RMW_FASTRTPS_PUBLICATION_MODE", "ASYNCHRONOUS")
+    assert main.memory_profile() == {}
 
 
 def test_the_output_cannot_be_fed_back(dds):

@@ -13,12 +13,12 @@ from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CameraInfo
-from vision_msgs.msg import LabelInfo, VisionClass
+from vision_msgs.msg import Detection2DArray, LabelInfo, VisionClass
 
 from ctx_verifier import Detections
 from ctx_verifier.formats import cdr
 from ctx_verifier.frames import KITTI_CAMERA
-from support.dds import BEST_EFFORT, parse, running_node
+from support.dds import BEST_EFFORT, RELIABLE, parse, running_node
 from support.streams import BUDGET, assert_answers, drive, verdicts, wire
 
 SETTINGS = {"max_recall_loss": BUDGET, "max_delay": 3600}
@@ -113,6 +113,22 @@ def test_best_effort_and_reliable_publishers_together_are_each_answered_once(nod
     node.peer.spin(0.3)
     assert stamps(node.verified[start:]) == [i // 2 * 10**8 for i in range(20)]
     node.peer.node.destroy_publisher(loose)
+
+
+def test_swapping_reliable_and_best_effort_publishers_loses_nothing(dds):
+    with running_node(dds, **SETTINGS) as node:
+        sent, topic = [], f"{node.namespace}/detections"
+        publisher = node.connect()
+        for qos in (BEST_EFFORT, RELIABLE) * 2:
+            stream = [wire(frame) for frame in fresh(drive()[:10])]
+            sent += stream
+            node.status()  # the node has just looked at the graph
+            node.peer.node.destroy_publisher(publisher)
+            publisher = node.peer.node.create_publisher(Detection2DArray, topic, qos)
+            node.peer.spin(0.2)  # for DDS to match it; like a detector, it waits for no subscriber
+            node.ask(*stream, publisher=publisher)
+        _, values = node.status(lambda _, values: int(values["messages"]) >= len(sent))
+        assert stamps(node.verified) == stamps(sent) and values["dropped"] == "0"
 
 
 def test_switches_and_the_budget_change_at_run_time(node):

@@ -34,9 +34,9 @@ def parse(data):
     return deserialize_message(data, Detection2DArray)
 
 
-def node_command(*arguments, **parameters):
+def node_command(*arguments, program=("-m", "ctx_verifier.ros"), **parameters):
     settings = [part for name, value in parameters.items() for part in ("-p", f"{name}:={value}")]
-    return [sys.executable, "-m", "ctx_verifier.ros", "--ros-args", *settings, *arguments]
+    return [sys.executable, *program, "--ros-args", *settings, *arguments]
 
 
 def failed_start(*arguments, **parameters):
