@@ -44,9 +44,16 @@ def inoue(data):
     unary = train([a], Settings(method="mrf", protocol="voc", jobs=1, mrf=MrfSettings(beta=0)))
     cut = best_f1_threshold(rankings(a, model.classes, lambda frame: frame.detections))
 
-    def verified(fitted, **switches):
-        verifier = Verifier(fitted, **switches)
-        return lambda frame: verifier.verify(frame).detections
+    def verified(fitted, rescore=True, **options):
+        """The poster ranks by the SVM's probability, which is not the published score."""
+        verifier = Verifier(fitted, **options)
+
+        def kept(frame):
+            verdict = verifier.verify(frame)
+            scores = np.where(verdict.judged & rescore, verdict.probabilities, verdict.input.scores)
+            return verdict.input.with_scores(scores).select(verdict.keep)
+
+        return kept
 
     keepers = {
         "Baseline": lambda frame: frame.detections,

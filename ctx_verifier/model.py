@@ -17,6 +17,7 @@ from ctx_verifier import context, decision
 from ctx_verifier.atomic import atomic_output
 from ctx_verifier.decision.budget import Budget
 from ctx_verifier.decision.method import Method
+from ctx_verifier.decision.rescoring import Rescoring
 from ctx_verifier.errors import InputError
 from ctx_verifier.frames import Camera
 from ctx_verifier.model_check import check_info, check_parts, require
@@ -24,7 +25,7 @@ from ctx_verifier.parts import pack, unpack
 from ctx_verifier.recordings import Recording
 from ctx_verifier.screening import SCORE_SCALES
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_UNPACKED_BYTES = 1 << 30
 BUNDLED = Path(__file__).with_name("bundled.npz")
 
@@ -48,6 +49,7 @@ class Model:
     camera: Camera | None
     method: Method
     budget: Budget
+    rescoring: Rescoring
     info: dict[str, Any]
 
     @classmethod
@@ -83,16 +85,23 @@ class Model:
         require(header["format_version"] >= 1, "it has no format version")
         require(header["score_scale"] in SCORE_SCALES, "its score scale is unknown")
         require(isinstance(header["classes"], list), "its classes are not a list")
+        check_info(header["info"])
+        method = unpack(header["method"], arrays)
+        if header["format_version"] == 1:
+            # It published probabilities, and so recorded nothing of what a changed score costs.
+            rescoring = Rescoring.generic(len(header["classes"]), method.uses_history)
+        else:
+            rescoring = unpack(header["rescoring"], arrays)
         model = cls(
             tuple(header["classes"]),
             header["score_scale"],
             None if header["camera"] is None else Camera(*header["camera"]),
-            unpack(header["method"], arrays),
+            method,
             unpack(header["budget"], arrays),
+            rescoring,
             header["info"],
         )
-        check_info(model.info)
-        check_parts(model.classes, model.method, model.budget)
+        check_parts(model.classes, model.method, model.budget, model.rescoring)
         return model
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -105,6 +114,7 @@ class Model:
             "camera": self.camera and (self.camera.width, self.camera.height),
             "method": pack(self.method, arrays),
             "budget": pack(self.budget, arrays),
+            "rescoring": pack(self.rescoring, arrays),
             "info": self.info,
         }
         arrays["header"] = np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)

@@ -17,7 +17,8 @@ from ctx_verifier.notices import Notice
 class Verdict:
     """What became of each input box; every array has one entry for each, in the input's order.
 
-    scores: the scores to publish: new where judged, else the detector's.
+    scores: the scores to publish, on the detector's own scale.
+    probabilities: the calibrated probability that a box is true; NaN where it was not judged.
     judged: False where a box passes unchanged because it cannot be judged.
     rejected: the boxes that the MRF rejects, also when pruning is switched off.
     keep: the boxes to publish: all but the rejected ones, or all when pruning is switched off.
@@ -27,6 +28,7 @@ class Verdict:
 
     input: Detections
     scores: Floats
+    probabilities: Floats
     judged: Bools
     rejected: Bools
     keep: Bools
@@ -37,8 +39,8 @@ class Verdict:
     def unchanged(cls, detections: Detections, notices: Sequence[Notice]) -> Verdict:
         """The verdict on a frame of which nothing was judged."""
         nothing = np.zeros(len(detections), dtype=np.bool_)
-        scores = detections.scores.copy()
-        return cls(detections, scores, nothing, nothing.copy(), ~nothing, tuple(notices))
+        scores, unknown = detections.scores.copy(), np.full(len(detections), np.nan)
+        return cls(detections, scores, unknown, nothing, nothing.copy(), ~nothing, tuple(notices))
 
     @property
     def detections(self) -> Detections:

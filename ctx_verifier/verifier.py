@@ -13,7 +13,7 @@ from ctx_verifier.decision.pruning import pose_problem, prune
 from ctx_verifier.decision.reasons import explain
 from ctx_verifier.frames import Frame
 from ctx_verifier.model import Model
-from ctx_verifier.screening import MAX_BOXES, Screen, StreamScreen
+from ctx_verifier.screening import MAX_BOXES, Screen, StreamScreen, from_log_odds
 from ctx_verifier.verdict import Verdict
 
 __all__ = ["MAX_BOXES", "MAX_RECALL_LOSS", "Verifier"]
@@ -43,8 +43,9 @@ class Verifier:
         self.rescore = rescore
         self.max_recall_loss = model.budget.default if max_recall_loss is None else max_recall_loss
         self._history = History() if history and model.method.uses_history else None
+        self._scale = score_scale or model.score_scale
         self._screen = StreamScreen(
-            Screen(model.classes, score_scale or model.score_scale, model.camera),
+            Screen(model.classes, self._scale, model.camera),
             scale_confirmed=score_scale == model.score_scale,
             needs_stamps=self._history is not None,
         )
@@ -91,10 +92,17 @@ class Verifier:
 
         scores, rejected = frame.detections.scores.copy(), judged.copy()
         if self.rescore:
-            scores[judged] = belief.scores
+            published = self.model.rescoring.publish(view, belief.support)
+            scores[judged] = np.where(
+                published == view.scores, scores[judged], from_log_odds(published, self._scale)
+            )
+        probabilities = np.full(len(scores), np.nan)
+        probabilities[judged] = belief.probabilities
         rejected[judged] = pruned
         keep = ~rejected if self.prune else np.ones_like(rejected)
-        verdict = Verdict(frame.detections, scores, judged, rejected, keep, tuple(notices))
+        verdict = Verdict(
+            frame.detections, scores, probabilities, judged, rejected, keep, tuple(notices)
+        )
         if np.count_nonzero(pruned):
             case = (view.mode, evidence, belief, cuts, pruned, view.duplicates)
             verdict.explain = partial(explain, method.combiner, *case)

@@ -36,12 +36,15 @@ def test_the_image_size_is_not_read():
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1, (300, 700)), (0.25, (0, 0)), (3.1, (-40, 90))])
-def test_shifting_or_rescaling_the_image_changes_nothing(scale, shift):
+def test_shifting_or_rescaling_the_image_changes_no_judgement(scale, shift):
     moved = [
         replace(changed(f, boxes=f.detections.boxes * scale + shift * 2), camera=Camera(4000, 3000))
         for f in FRAMES
     ]
     before, after = (run(MODEL, frames, max_recall_loss=0.1) for frames in (FRAMES, moved))
     # Rounding may carry a rare feature across a tree's threshold.
-    assert np.mean(np.abs(joined(before) - joined(after)) > 1e-4) < 0.02
+    assert (
+        np.mean(np.abs(joined(before, "probabilities") - joined(after, "probabilities")) > 1e-4)
+        < 0.02
+    )
     assert np.mean(joined(before, "keep") != joined(after, "keep")) < 0.01

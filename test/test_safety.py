@@ -1,4 +1,4 @@
-"""The five safety rules."""
+"""Safety rules 1 to 5. The rules on the published score are in test_published_scores.py."""
 
 from collections import Counter
 from dataclasses import replace
@@ -51,7 +51,7 @@ def with_odd_box(recording, label=None):
 )
 def test_1_an_objects_only_box_is_not_learned_as_a_phantom(label, protocol, kept):
     drives = [with_odd_box(drive, label) for drive in training_drives()]
-    model = train(drives, Settings(protocol=protocol, jobs=1))
+    model = train(drives, Settings(protocol=protocol, max_recall_loss=0.05, jobs=1))
     verdicts = run(model, with_odd_box(unseen_drive()).frames)
     assert np.mean([verdict.keep[-1] for verdict in verdicts]) == pytest.approx(kept, abs=0.1)
 
@@ -85,7 +85,7 @@ def test_2_pruning_keeps_its_budget_on_real_drives_held_out_of_training(data):
     assert not any(map(model.trained_on, unseen))
     default, wide = losses(model, unseen), losses(model, unseen, max_recall_loss=0.1)
     assert set(default) == {"car", "pedestrian"}
-    assert 0 < max(default.values()) <= 0.01
+    assert max(default.values()) <= 0.01
     assert 0.01 < max(wide.values()) <= 0.1
 
 
@@ -98,16 +98,23 @@ def test_2_the_bundled_model_keeps_its_budget_on_the_drive_that_it_never_saw(dat
     assert max(losses(model, [drive], score_scale=scale).values()) <= 0.01
 
 
+def test_2_one_crowded_drive_is_no_proof_that_pedestrians_can_be_pruned(data):
+    model = train(real_drives(data, "yolox", "1 4 6 10 12 17 19"), Settings(jobs=1))
+    assert max(losses(model, real_drives(data, "yolox", "0 3 5 9 11 14 15")).values()) <= 0.01
+    assert any("pedestrian will not be pruned" in text for text in model.info["warnings"])
+
+
 def test_2_the_budget_holds_when_the_detector_reports_lower_scores_than_in_training(data):
     kitti, crowds = data / "kitti-tracking", data / "mot17"
     options = ReadOptions(("3", "4", "12", "14", "15", "17"))
     drives = read_recordings(kitti / "detections/yolox", kitti / "label_02", options)
     options = ReadOptions(("13",), Camera(1920, 1080), 25)
     unseen = read_recordings(crowds / "detections/yolox", crowds / "label_02", options)
-    verdicts = verify_recordings(Verifier(train(drives, Settings(jobs=1))), unseen)
+    verifier = Verifier(train(drives, Settings(jobs=1)), max_recall_loss=0.05)
+    verdicts = verify_recordings(verifier, unseen)
     figures = evaluate(unseen, verdicts).pruning["pedestrian"]
     assert figures.false_boxes_removed > 0
-    assert figures.objects_lost_percent <= 1
+    assert figures.objects_lost_percent <= 5
 
 
 def test_2_the_cautious_method_keeps_its_budget_after_training_on_few_drives(data):

@@ -208,7 +208,8 @@ def test_a_stated_scale_gives_the_same_answer(street_model, scale, change):
     plain = run(street_model, FRAMES)
     assert joined(stated, "judged").all()
     np.testing.assert_array_equal(joined(stated, "keep"), joined(plain, "keep"))
-    np.testing.assert_allclose(joined(stated), joined(plain), atol=1e-5)
+    in_that_scale = [change(Frame(v.input.with_scores(v.scores))).detections.scores for v in plain]
+    np.testing.assert_allclose(joined(stated), np.concatenate(in_that_scale), atol=1e-4)
 
 
 def test_zero_and_one_are_probabilities(street_model):

@@ -38,8 +38,8 @@ def test_examples_keep_the_history_of_unlabelled_frames():
     )
     assert len(few) == len(dense[::STEP]) == 10
     for one, other in zip(few[1:], dense[STEP::STEP], strict=True):
-        assert one.view.past.any()
-        np.testing.assert_array_equal(one.view.past, other.view.past)
+        assert one.view.past.features.any()
+        np.testing.assert_array_equal(one.view.past.features, other.view.past.features)
 
 
 def test_unlabelled_frames_teach_a_method_without_history_nothing():

@@ -6,10 +6,12 @@ The files are never rewritten. A new format version adds its own, trained on gen
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from ctx_verifier import Camera, Detections, Frame, Model, Verifier
 from ctx_verifier.model import FORMAT_VERSION
+from support.models import assert_same, run, unseen_drive
 
 STORED = Path(__file__).with_name("stored_models")
 
@@ -23,5 +25,21 @@ def test_a_stored_model_gives_its_recorded_answers(version, kind):
         camera = recorded["camera"] and Camera(*recorded["camera"])
         found = Detections(recorded["boxes"], recorded["scores"], recorded["classes"])
         verdict = verifier.verify(Frame(found, camera, recorded["stamp"]))
-        assert verdict.scores == pytest.approx(recorded[kind]["scores"], abs=1e-4)
-        assert verdict.keep.tolist() == recorded[kind]["keep"]
+        answer = recorded[kind]
+        if version == 1:  # It published the probability of each box that it judged.
+            published = np.where(verdict.judged, verdict.probabilities, verdict.scores)
+            assert published == pytest.approx(answer["scores"], abs=1e-4)
+        else:
+            probabilities = np.array(answer["probabilities"], dtype=float)
+            np.testing.assert_allclose(verdict.probabilities, probabilities, atol=1e-4)
+            assert verdict.scores == pytest.approx(answer["scores"], abs=1e-4)
+        assert verdict.keep.tolist() == answer["keep"]
+
+
+@pytest.mark.parametrize("kind", ["context", "adapted", "cautious", "mrf"])
+def test_a_migrated_model_can_be_saved_again(kind, tmp_path):
+    old = Model.load(STORED / "format_1" / f"{kind}.npz")
+    old.save(tmp_path / "new.npz")
+    new, frames = Model.load(tmp_path / "new.npz"), unseen_drive().frames
+    assert new.info == old.info
+    assert_same(run(new, frames, max_recall_loss=0.2), run(old, frames, max_recall_loss=0.2))

@@ -11,6 +11,7 @@ from ctx_verifier import Camera, Detections, Frame, InputError, Verifier
 from ctx_verifier.context import features
 from ctx_verifier.frames import KITTI_CAMERA
 from ctx_verifier.verifier import MAX_BOXES
+from support.examples import view_of
 from support.models import (
     assert_passed,
     assert_same,
@@ -63,7 +64,9 @@ def test_a_bad_budget_is_refused_and_the_old_one_stays(street_model, loss):
 
 def test_reset_forgets_earlier_frames(street_model):
     verifier, fresh = Verifier(street_model), run(street_model, FRAMES[10:])
-    assert (joined(run(street_model, FRAMES)[10:]) != joined(fresh)).any()
+    assert (
+        joined(run(street_model, FRAMES)[10:], "probabilities") != joined(fresh, "probabilities")
+    ).any()
     for frame in FRAMES[:10]:
         verifier.verify(frame)
     verifier.reset()
@@ -126,7 +129,8 @@ def test_extreme_boxes_give_probabilities_and_no_numpy_warning(any_model, rows, 
         for i in range(3)
     ]
     for verdict in run(any_model, frames, score_scale="probability" if gain == 1 else "logit"):
-        judged = verdict.scores[verdict.judged]
+        assert np.isfinite(verdict.scores[verdict.judged]).all()
+        judged = verdict.probabilities[verdict.judged]
         assert ((judged >= 0) & (judged <= 1)).all()
         assert verdict.keep[~verdict.judged].all()
         assert len(verdict.reasons) == verdict.rejected.sum()
@@ -141,6 +145,16 @@ def test_the_limit_on_boxes(street_model):
     assert full.judged.sum() == 1000
 
 
+def test_a_heap_of_copies_couples_each_box_to_a_few_and_keeps_the_best(street_model):
+    scores = np.linspace(0.99, 0.5, MAX_BOXES)
+    heap = Detections([[500, 170, 600, 240]] * MAX_BOXES, scores, ["Car"] * MAX_BOXES)
+    [verdict] = run(street_model, [Frame(heap, KITTI_CAMERA)], max_recall_loss=0.2)
+    assert verdict.keep[0]
+    assert verdict.keep.sum() < MAX_BOXES / 4
+    view = view_of(heap.boxes, 0, 1 + scores)
+    assert len(street_model.method.coupling.energy(view, scores).weights) <= 4 * MAX_BOXES
+
+
 def test_another_camera_is_judged_without_the_trained_cameras_positions(street_model):
     def seen_by(camera):
         return run(street_model, [replace(frame, camera=camera) for frame in FRAMES])
@@ -149,7 +163,8 @@ def test_another_camera_is_judged_without_the_trained_cameras_positions(street_m
     assert joined(unknown, "judged").all()
     assert_same(seen_by(Camera(1920, 1080)), unknown)
     assert_same(seen_by(Camera(1242, 700)), unknown)
-    assert (joined(seen_by(Camera(1224, 370))) != joined(unknown)).any()
+    alike = seen_by(Camera(1224, 370))
+    assert (joined(alike, "probabilities") != joined(unknown, "probabilities")).any()
 
 
 def test_every_rejected_box_has_a_reason_also_when_it_is_kept(any_model):

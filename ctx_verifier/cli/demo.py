@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 OUTPUTS = ("demo.mp4", "summary.txt", "detections.txt", "verified.txt")
 _START_SECONDS, _DOWNLOAD_SECONDS = 30, 600
+# At its default budget the bundled model prunes next to nothing, which would leave nothing to see.
+_GENERATED_STREET_BUDGET = 0.05
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,6 +70,8 @@ def run(args: argparse.Namespace) -> None:
     footage = Path(args.camera) if args.camera and Path(args.camera).is_file() else None
     for name in OUTPUTS:
         check_output_file(args.output / name, footage, *options.input_paths(args))
+    if (args.detections, args.camera, args.model, args.max_recall_loss) == (None,) * 4:
+        args.max_recall_loss = _GENERATED_STREET_BUDGET
     verifier = options.make_verifier(args)
     drive = None
     if args.camera is None:
@@ -127,9 +131,13 @@ def _counts(
     args: argparse.Namespace, title: str, frames: tuple[int, int, int], boxes: Transcript
 ) -> str:
     sent, answered, drawn = frames
+    loss = args.max_recall_loss
+    budget = (
+        "" if loss is None else f", with a recall budget of {100 * loss:g}% in place of its own"
+    )
     return (
         f"Source: {title}\n"
-        f"Model:  {args.model or 'bundled'}\n"
+        f"Model:  {args.model or 'bundled'}{budget}\n"
         f"Frames: {sent:,} sent, {answered:,} answered, {drawn:,} in the video\n"
         f"Boxes:  {boxes.boxes:,} sent, {boxes.kept:,} kept, {boxes.rejected:,} rejected"
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 from ctx_verifier.cli import options
@@ -50,7 +51,6 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _facts(model: Model) -> dict[str, Any]:
-    from ctx_verifier.decision.correction import Correction
     from ctx_verifier.model import FORMAT_VERSION
 
     method, camera = model.method, model.camera
@@ -62,7 +62,5 @@ def _facts(model: Model) -> dict[str, Any]:
         "evidence": [kind.kind.replace("_", " ") for kind in method.evidence],
         "max_recall_loss": model.budget.default,
     }
-    if isinstance(method.combiner, Correction):
-        blends = zip(model.classes, method.combiner.blends[0].T, strict=True)
-        facts["ranking_kept_for"] = [name for name, blend in blends if not blend[3:].any()]
+    facts["ranking_kept_for"] = list(compress(model.classes, model.rescoring.unchanged))
     return facts | model.info

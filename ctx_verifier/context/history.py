@@ -8,12 +8,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from ctx_verifier.arrays import Floats
+from ctx_verifier.arrays import Bools, Floats, Ints
 from ctx_verifier.context.features import LOW_SCORE, ODD_SHAPE, OVERLAPS, UNSEEN, UNSTEADY, Feature
-from ctx_verifier.context.view import Evidence, View
+from ctx_verifier.context.measures import Shapes
+from ctx_verifier.context.view import Evidence, Past, View
 from ctx_verifier.geometry import ious
 
 FEATURES = (
@@ -38,21 +40,68 @@ FEATURES = (
     ),
 )
 TIME_JUMP = 1.0  # Seconds, either way, after which earlier frames say nothing.
-MEMORY = 0.65  # Seconds for which a box that is not continued is remembered, at most.
-MAX_TRACKS = 1500
-_FADING = -1 / np.array([[0.25], [1.5]], dtype=np.float32)  # Seconds of the short and long spans.
-_LONGEST_STEP = 0.2  # A longer wait means skipped frames, and is not time in view.
-_MIN_IOU = 0.2
-# Boxes are widened by a quarter of their height on each side, so that thin ones still match.
-_WIDEN = np.array([[-0.25], [0], [0.25], [0]], dtype=np.float32)
+MEMORY = 0.65  # Seconds for which a track without a box is kept, at most. Longer bridges occlusion.
+MAX_TRACKS = 1500  # Bounds time and memory. The tracks that wait for a box go first.
 
-# The rows of the track table.
-_BOX, _VELOCITY, _SUMS = slice(0, 4), slice(4, 8), slice(8, 16)
-_CLASS, _UNSEEN_FOR, _AGE, _PEAK = range(16, 20)
+_SPAN_SECONDS = np.array([[0.25], [1.5]], dtype=np.float32)  # Of the short and the long averages.
+_LONGEST_STEP = 0.2  # Seconds. A longer wait means skipped frames, and is not time in view.
+_MIN_LINK_IOU = 0.2  # Raising it breaks the tracks of fast objects; lowering it joins neighbours.
+# Boxes are widened by a quarter of their height on each side, so that thin ones still overlap.
+_WIDEN = np.array([[-0.25], [0], [0.25], [0]], dtype=np.float32)
+# The share of a track's past that goes to a second box on it. More would flatter duplicates.
+_SECOND_BOX_INHERITANCE = np.float32(0.3)
+_VELOCITY_INERTIA = np.float32(0.4)  # The old velocity's share. More is smoother, but turns late.
+_ASSUMED_IOU = 0.8  # The mean IoU that boxes in the first frame are credited with.
+_IOU_EMPHASIS = 3  # The weight of the mean IoU beside the mean score, where a feature adds them.
+_PEAK_DECAY = 0.3  # Strength a second by which the peak score, a feature, is forgotten.
+_RECORD_DECAY = 0.1  # The same for the record. More leaves rescoring less room; see Rescoring.
+
+
+class _Tracks(NamedTuple):
+    """The state of t tracks. Scores are strengths, and boxes are widened.
+
+    box, velocity: (4, t) the last corners, and their change in a second.
+    sums: (8, t) decaying sums of 1, the score, the IoU and the aspect ratio, each short then long.
+    The rest are (t,): `unseen_for` and `age` in seconds, and two decaying maxima of the score.
+    The `peak` is passed on to any box on the track, and the `record` only to its continuation.
+    """
+
+    box: Floats
+    velocity: Floats
+    sums: Floats
+    label: Floats
+    unseen_for: Floats
+    age: Floats
+    peak: Floats
+    record: Floats
+
+    @classmethod
+    def from_table(cls, table: Floats) -> _Tracks:
+        """Views of a table's rows. In one table, picking tracks takes a single NumPy call."""
+        return cls(table[:4], table[4:8], table[8:16], *table[16:])
+
+    def table(self) -> Floats:
+        """(21, t) all the fields, one under another."""
+        return np.concatenate([self.box, self.velocity, self.sums, self[3:]], dtype=np.float32)
+
+
+class _Links(NamedTuple):
+    """How a frame's n boxes relate to the tracks; each field is (n,).
+
+    track: the track that a box overlaps most. It means nothing unless the box is `linked`.
+    continues: the box is linked, and is also that track's best box.
+    iou, other_iou: with the track's predicted box, and summed over all the other tracks.
+    """
+
+    track: Ints
+    linked: Bools
+    continues: Bools
+    iou: Floats
+    other_iou: Floats
 
 
 class History:
-    """The recent boxes of one camera. Memory is bounded by MAX_TRACKS."""
+    """The recent boxes of one camera, as tracks."""
 
     def __init__(self) -> None:
         self.reset()
@@ -60,10 +109,10 @@ class History:
     def reset(self) -> None:
         """Forget every earlier frame."""
         self._stamp = -np.inf
-        self._tracks: Floats = np.zeros((20, 0), dtype=np.float32)
+        self._table: Floats = np.zeros((0, 0), dtype=np.float32)
 
-    def update(self, view: View) -> Floats | None:
-        """Take in a frame. Returns its (n, 19) FEATURES, or None when it has no usable past."""
+    def update(self, view: View) -> Past | None:
+        """Take in a frame. Returns what its boxes' tracks say; None if it has no usable past."""
         if view.stamp is None:
             return None
         # Rounded, so that stamps from files and from messages give the same answer.
@@ -73,72 +122,120 @@ class History:
         self._stamp = view.stamp
         boxes = view.shapes.corners + _WIDEN * view.shapes.height
         if not 0 < step <= TIME_JUMP:
-            self._tracks = _first_tracks(view, boxes)
+            self._table = _start_tracks(view, boxes).table()
             return None
-        features, self._tracks = _advance(self._tracks, step, view, boxes)
-        return features
+
+        tracks = _Tracks.from_table(self._table)
+        tracks.unseen_for[:] += step
+        links = _link(boxes, view.classes, tracks)
+        previous = _Tracks.from_table(self._table.take(links.track, axis=1))
+        current = _extend_tracks(previous, links, view, boxes, step)
+
+        waiting = tracks.unseen_for < np.minimum(tracks.age + _LONGEST_STEP, MEMORY)
+        waiting[links.track[links.linked]] = False
+        both = [current.table(), self._table.compress(waiting, axis=1)]
+        self._table = np.concatenate(both, axis=1)[:, :MAX_TRACKS]
+        return Past(_features(current, links, view.shapes), current.record - view.shapes.strength)
+
+
+def _start_tracks(view: View, boxes: Floats) -> _Tracks:
+    """Tracks for a first frame. What came before is unknown, so they get a steady past."""
+    strength, ones = view.shapes.strength, view.shapes.ones
+    return _Tracks(
+        box=boxes,
+        velocity=np.zeros_like(boxes),
+        sums=np.repeat([ones, strength, _ASSUMED_IOU * ones, view.shapes.aspect], 2, axis=0),
+        label=view.classes * ones,
+        unseen_for=np.zeros_like(ones),
+        age=ones,
+        peak=strength,
+        record=strength,
+    )
+
+
+def _link(boxes: Floats, classes: Ints, tracks: _Tracks) -> _Links:
+    """Link each box to the track of its class that it overlaps most, recent tracks first."""
+    predicted = tracks.box + tracks.velocity * tracks.unseen_for
+    overlap = ious(boxes.T, predicted.T)
+    overlap *= classes.astype(np.float32)[:, None] == tracks.label
+    affinity = overlap * np.exp(-tracks.unseen_for)
+    rows, track = np.arange(len(classes)), affinity.argmax(axis=1)
+    linked = affinity[rows, track] > _MIN_LINK_IOU
+    continues = linked & (affinity.argmax(axis=0)[track] == rows)
+    iou = overlap[rows, track] * linked
+    return _Links(track, linked, continues, iou, np.add.reduce(overlap, axis=1) - iou)
+
+
+def _extend_tracks(
+    previous: _Tracks, links: _Links, view: View, boxes: Floats, step: float
+) -> _Tracks:
+    """One track for each box, given the `previous` track that each overlaps most."""
+    shapes, gap = view.shapes, previous.unseen_for
+    inherited = np.maximum(links.continues, links.linked * _SECOND_BOX_INHERITANCE)
+
+    measured = (boxes - previous.box) / gap
+    inertia = (previous.age > 0) * _VELOCITY_INERTIA
+    velocity = (measured + (previous.velocity - measured) * inertia) * links.continues
+
+    observed = np.array([shapes.ones, shapes.strength, links.iou, shapes.aspect])
+    sums = previous.sums.reshape(4, 2, -1) * (np.exp(-gap / _SPAN_SECONDS) * inherited)
+    sums += observed[:, None] * _frame_weights(step)
+
+    peak = np.where(links.linked, previous.peak - _PEAK_DECAY * gap, -np.inf)
+    record = np.where(links.continues, previous.record - _RECORD_DECAY * gap, -np.inf)
+    return _Tracks(
+        box=boxes,
+        velocity=velocity,
+        sums=sums.reshape(8, -1),
+        label=view.classes.astype(np.float32),
+        unseen_for=np.zeros(len(view), np.float32),
+        age=(previous.age + gap) * inherited,
+        peak=np.maximum(peak, shapes.strength),
+        record=np.maximum(record, shapes.strength),
+    )
 
 
 @lru_cache(maxsize=256)
-def _weights_of_a_frame(step: float) -> Floats:
-    weights: Floats = -np.expm1(min(step, _LONGEST_STEP) * _FADING)
+def _frame_weights(step: float) -> Floats:
+    """(2, 1) a frame's weight in the short and long sums, which so reach 1 at any frame rate."""
+    weights: Floats = -np.expm1(-min(step, _LONGEST_STEP) / _SPAN_SECONDS)
     return weights
 
 
-def _first_tracks(view: View, boxes: Floats) -> Floats:
-    """What came before is unknown, so these boxes get the benefit of a steady past."""
-    shapes, ones = view.shapes, view.shapes.ones
-    sums = np.repeat([ones, shapes.strength, 0.8 * ones, shapes.aspect], 2, axis=0)
-    rest = [view.classes, 0 * ones, ones, shapes.strength]
-    return np.concatenate([boxes, 0 * boxes, sums, rest]).astype(np.float32)
-
-
-def _advance(tracks: Floats, step: float, view: View, boxes: Floats) -> tuple[Floats, Floats]:
-    """The features of a frame's boxes, and the tracks that follow from them."""
-    shapes, rows, classes = view.shapes, np.arange(len(view)), view.classes.astype(np.float32)
-    unseen_for = tracks[_UNSEEN_FOR]
-    unseen_for += step
-    overlap = ious(boxes.T, (tracks[_BOX] + tracks[_VELOCITY] * unseen_for).T)
-    overlap *= classes[:, None] == tracks[_CLASS]
-    claim = overlap * np.exp(-unseen_for)
-    best = claim.argmax(axis=1)
-    matched = claim[rows, best] > _MIN_IOU
-    heir = matched & (claim.argmax(axis=0)[best] == rows)
-    iou = overlap[rows, best] * matched
-
-    # A second box on one track inherits little: it is a duplicate or a new object.
-    past, share = tracks.take(best, axis=1), np.maximum(heir, matched * np.float32(0.3))
-    gap, strength = past[_UNSEEN_FOR], shapes.strength
-    moved = (boxes - past[_BOX]) / gap
-    velocity = (moved + (past[_VELOCITY] - moved) * ((past[_AGE] > 0) * np.float32(0.4))) * heir
-    now = np.array([shapes.ones, strength, iou, shapes.aspect])[:, None]
-    sums = past[_SUMS].reshape(4, 2, -1) * (np.exp(gap * _FADING) * share)
-    sums += now * _weights_of_a_frame(step)
-    age = (past[_AGE] + gap) * share
-    peak = np.where(matched, np.maximum(past[_PEAK] - 0.3 * gap, strength), strength)
-
-    presence = sums[0]
-    means = sums[1:] / presence
-    short, long, steadiness = means[0, 0], means[0, 1], means[1, 0]
-    speed = np.abs(velocity[0] + velocity[2]) / shapes.height
-    others = np.add.reduce(overlap, axis=1) - iou
-    single = [iou, age, peak, speed, others, strength + short + long, short + 3 * steadiness]
-    averages = [presence, means.reshape(6, -1), presence + sums[1], strength - means[0]]
-    features = np.concatenate([single, *averages])
-
-    waiting = unseen_for < np.minimum(tracks[_AGE] + _LONGEST_STEP, MEMORY)
-    waiting[best[matched]] = False
-    rest = [classes, np.zeros(len(age), np.float32), age, peak]
-    current = np.concatenate([boxes, velocity, sums.reshape(8, -1), rest])
-    return features.T, np.concatenate([current, tracks.compress(waiting, axis=1)], axis=1)[
-        :, :MAX_TRACKS
+def _features(tracks: _Tracks, links: _Links, shapes: Shapes) -> Floats:
+    """(n, 19) the FEATURES."""
+    sums = tracks.sums.reshape(4, 2, -1)
+    presence, summed_score = sums[0], sums[1]
+    mean_score, mean_iou, mean_aspect = sums[1:] / presence
+    short, long = mean_score
+    sideways_speed = np.abs(tracks.velocity[0] + tracks.velocity[2]) / shapes.height
+    single = [
+        links.iou,
+        tracks.age,
+        tracks.peak,
+        sideways_speed,
+        links.other_iou,
+        shapes.strength + short + long,
+        short + _IOU_EMPHASIS * mean_iou[0],
     ]
+    by_span = [
+        presence,
+        mean_score,
+        mean_iou,
+        mean_aspect,
+        presence + summed_score,
+        shapes.strength - mean_score,
+    ]
+    features: Floats = np.concatenate([single, *by_span]).T
+    return features
 
 
 @dataclass(frozen=True, eq=False)
-class Past(Evidence, kind="past"):
+class TrackEvidence(Evidence, kind="past"):
     """The features that History put in the view."""
 
     def measure(self, view: View, local: Floats) -> Floats:
         """(n, 19) the FEATURES; zeros, which no tree then reads, for a frame with no past."""
-        return np.zeros((len(view), len(FEATURES)), np.float32) if view.past is None else view.past
+        if view.past is None:
+            return np.zeros((len(view), len(FEATURES)), np.float32)
+        return view.past.features

@@ -5,6 +5,9 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
 
 from ctx_verifier.arrays import Floats, Ints
 from ctx_verifier.context.measures import Contacts, Shapes
@@ -16,6 +19,17 @@ DUPLICATE_IOU = 0.5
 NO_PAST, NO_CAMERA, MODES = 1, 2, 4
 
 
+class Past(NamedTuple):
+    """What earlier frames say of n boxes.
+
+    features: (n, k) see `history.FEATURES`.
+    shortfalls: (n,) the strength by which a box is below the record score of its track.
+    """
+
+    features: Floats
+    shortfalls: Floats
+
+
 @dataclass(eq=False)
 class View:
     """The n >= 1 boxes of a frame that a model can judge: finite, with area, of known classes.
@@ -25,7 +39,7 @@ class View:
     scores: (n,) on an unbounded scale: a probability is given as its logit.
     camera: None when it is unknown, or is not the one that the model was trained on.
     poses, stamp, scene: as in the frame.
-    past: (n, k) what earlier frames say of each box; None when there is no history.
+    past: None when there is no history.
     """
 
     boxes: Floats
@@ -35,7 +49,7 @@ class View:
     camera: Camera | None
     stamp: float | None
     scene: Floats | None
-    past: Floats | None = None
+    past: Past | None = None
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -61,6 +75,11 @@ class View:
         contacts = self.contacts
         close = (contacts.shares[0] >= DUPLICATE_IOU) & contacts.same_class
         return contacts.box[close], contacts.other[close]
+
+    @property
+    def shortfalls(self) -> Floats:
+        """(n,) as in Past. Without one, each box holds its own record."""
+        return np.zeros(len(self), np.float32) if self.past is None else self.past.shortfalls
 
 
 class CannotJudgeError(Exception):

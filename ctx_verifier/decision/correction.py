@@ -19,10 +19,13 @@ def terms_of(scores: Floats, steadied: Floats, outputs: Floats) -> Floats:
     return np.array([scores, np.arcsinh(scores), steadied, *outputs[1:]])
 
 
-def blended(blend: Floats, terms: Floats, classes: Ints) -> Floats:
-    """(n,) probabilities from a blend (1 + k, classes) of the terms (k, n)."""
+def blended(blend: Floats, terms: Floats, classes: Ints) -> tuple[Floats, Floats]:
+    """Probabilities and support, each (n,), from a blend (1 + k, classes) of the terms (k, n)."""
     weights = blend.take(classes, axis=1)
-    return sigmoid(weights[0] + np.add.reduce(weights[1:] * terms))
+    weighted = weights[1:] * terms
+    # In units of the steadied score, which are strengths. Where that has no say, nothing has.
+    support = (np.add.reduce(weighted[2:]) - weights[3] * terms[1]) / np.maximum(weights[3], 1e-9)
+    return sigmoid(weights[0] + np.add.reduce(weighted)), support
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,8 +58,8 @@ class Correction(Combiner, kind="correction"):
         mode, odds = view.mode, logit(local)
         outputs = self.forests[self.forest_of[mode]].predict(evidence)
         terms = terms_of(view.scores, evidence.dot(self.steadiness), outputs)
-        scores = blended(self.blends[mode], terms, view.classes)
-        return Belief(scores, np.maximum(odds, self.floor) + outputs[0])
+        probabilities, support = blended(self.blends[mode], terms, view.classes)
+        return Belief(probabilities, support, np.maximum(odds, self.floor) + outputs[0])
 
     def blame(self, mode: int, evidence: Floats) -> dict[str, Floats]:
         """The worth that a box would gain if one reason's features were those of a true box."""

@@ -6,9 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ctx_verifier.arrays import Floats
+from ctx_verifier.arrays import Floats, Ints
 from ctx_verifier.context.view import View
 from ctx_verifier.decision.method import Coupling, Energy
+
+# A box is coupled to at most so many stronger ones. In a heap of copies, coupling every pair would
+# take cubic time, and the lowest energy would keep half of them.
+_MAX_STRONGER = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,5 +33,18 @@ class DuplicateCoupling(Coupling, kind="duplicate_coupling"):
         scores = view.scores[box]
         likely = (scores > 0) & (scores > view.scores[other])
         first, second = box[likely], other[likely]
+        if len(second) > _MAX_STRONGER:
+            first, second = _strongest_partners(first, second, view.scores)
         ends = np.bincount(np.concatenate([first, second]), minlength=len(view))
         return Energy(-self.beta * ends, first, second, np.full(len(first), 2 * self.beta))
+
+
+def _strongest_partners(stronger: Ints, weaker: Ints, scores: Floats) -> tuple[Ints, Ints]:
+    """The pairs in which `stronger` is among the _MAX_STRONGER best partners of `weaker`."""
+    if np.bincount(weaker).max() <= _MAX_STRONGER:
+        return stronger, weaker
+    order = np.lexsort((-scores[stronger], weaker))
+    by_weaker = weaker[order]
+    rank = np.arange(len(order)) - by_weaker.searchsorted(by_weaker)
+    kept = order[rank < _MAX_STRONGER]
+    return stronger[kept], weaker[kept]

@@ -14,7 +14,7 @@ from ctx_verifier.arrays import Floats
 from ctx_verifier.context.calibration import logit, sigmoid
 from ctx_verifier.context.densities import Tables
 from ctx_verifier.context.view import View
-from ctx_verifier.decision.method import Belief, Combiner
+from ctx_verifier.decision.method import LOG_ODDS_PER_STRENGTH, Belief, Combiner
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,8 @@ class KdeCombiner(Combiner, kind="kde_combiner"):
         relational = evidence[:, 0]
         only = np.zeros(len(view), dtype=np.intp)
         odds = self.posterior.log_odds(np.column_stack([local, relational]), only)
-        return Belief(sigmoid(np.where(relational == local, logit(local), odds)), view.scores)
+        odds = np.where(relational == local, logit(local), odds)
+        return Belief(sigmoid(odds), (odds - logit(local)) / LOG_ODDS_PER_STRENGTH, view.scores)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,5 +37,9 @@ class RelationalOnly(Combiner, kind="relational_only"):
     """The relational score alone, as in the paper's Table 1."""
 
     def combine(self, view: View, local: Floats, evidence: Floats) -> Belief:
-        """Publish the relational score."""
-        return Belief(evidence[:, 0], view.scores)
+        """The relational score is the probability."""
+        return Belief(
+            evidence[:, 0],
+            (logit(evidence[:, 0]) - logit(local)) / LOG_ODDS_PER_STRENGTH,
+            view.scores,
+        )

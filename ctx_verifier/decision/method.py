@@ -10,19 +10,23 @@ import numpy as np
 
 from ctx_verifier.arrays import Floats, Ints
 from ctx_verifier.context.calibration import Calibration, sigmoid
-from ctx_verifier.context.history import Past
+from ctx_verifier.context.history import TrackEvidence
 from ctx_verifier.context.view import Evidence, View
 from ctx_verifier.parts import Part
+
+LOG_ODDS_PER_STRENGTH = 3.0  # Typical of calibrated detectors.
 
 
 class Belief(NamedTuple):
     """What a combiner concludes of each box.
 
-    scores: (n,) the probabilities to publish.
+    probabilities: (n,) of being true.
+    support: (n,) what the context adds to the detector's score, in strength; see Rescoring.
     worth: (n,) log odds in favour of keeping the box; the MRF's unary term.
     """
 
-    scores: Floats
+    probabilities: Floats
+    support: Floats
     worth: Floats
 
 
@@ -78,4 +82,4 @@ class Method(Part, kind="method"):
     @property
     def uses_history(self) -> bool:
         """Whether earlier frames matter to it."""
-        return any(isinstance(kind, Past) for kind in self.evidence)
+        return any(isinstance(kind, TrackEvidence) for kind in self.evidence)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ctx_verifier.arrays import Floats
 from ctx_verifier.context.calibration import logit, sigmoid
 from ctx_verifier.context.view import View
-from ctx_verifier.decision.method import Belief, Combiner
+from ctx_verifier.decision.method import LOG_ODDS_PER_STRENGTH, Belief, Combiner
 
 WINDOW_FEATURES = 3
 # Smaller scene probabilities count as zero, which keeps the SVM's training matrix sparse.
@@ -31,4 +31,5 @@ class SvmRescorer(Combiner, kind="svm_rescorer"):
         worth, scene = logit(local), evidence[0, WINDOW_FEATURES:]
         decision = self.weights[0] * worth + evidence[:, :WINDOW_FEATURES] @ self.weights[1:]
         decision += self.scene_weights[view.classes] @ (scene * (scene >= FAINTEST_SCENE))
-        return Belief(sigmoid(3 * (decision + self.bias)), worth)
+        odds = 3 * (decision + self.bias)
+        return Belief(sigmoid(odds), (odds - worth) / LOG_ODDS_PER_STRENGTH, worth)

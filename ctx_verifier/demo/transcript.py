@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TextIO
 
 import numpy as np
@@ -49,9 +50,7 @@ class Transcript:
             answer = next(answers, None) if len(found) else _verdict(_NOTHING, _NOTHING, _NOTHING)
             if answer is None or len(answer.input) != len(found):
                 raise InputError("the frames that were played are not those that the labels count")
-            verdicts.append(
-                Verdict(found, answer.scores, answer.judged, answer.rejected, answer.keep)
-            )
+            verdicts.append(replace(answer, input=found))
         return verdicts
 
 
@@ -87,4 +86,5 @@ def _verdict(sent: Detections, kept: Detections, rejected: Detections) -> Verdic
     if taken != len(kept) or len(kept) + len(rejected) != len(sent):
         raise InputError("the verifier's kept and rejected boxes are not those that it was sent")
     scores[keep], scores[~keep] = kept.scores, rejected.scores
-    return Verdict(sent, scores, scores != sent.scores, ~keep, keep)
+    unknown = np.full(len(sent), np.nan)  # Messages carry no probability.
+    return Verdict(sent, scores, unknown, scores != sent.scores, ~keep, keep)

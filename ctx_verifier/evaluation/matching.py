@@ -3,13 +3,13 @@
 import numpy as np
 
 from ctx_verifier.arrays import Bools, Ints
+from ctx_verifier.decision.rescoring import MIN_HEIGHT
 from ctx_verifier.frames import Detections, canonical_class
 from ctx_verifier.geometry import areas, intersections, ious
 from ctx_verifier.recordings import DONT_CARE, Labels
 
 TRUE, FALSE, IGNORED = 1, 0, -1
 COVER_IOU = 0.3
-MIN_HEIGHT = 25.0
 # KITTI's and COCO's AP give no single truth for a box, so training and other figures borrow one.
 BOX_RULES = {"driving": "driving", "kitti": "driving", "voc": "voc", "coco": "voc"}
 

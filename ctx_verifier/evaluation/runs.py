@@ -43,23 +43,28 @@ def _verify(
 def _verify_packed(verifier: Verifier, frames: Sequence[Frame]) -> tuple[Floats, Bools, list[Any]]:
     """Thousands of small arrays take longer to send between processes than a few long ones."""
     verdicts = _verify(verifier, frames)
-    scores = np.concatenate([[], *(each.scores for each in verdicts)])
+    values: list[Any] = [np.zeros((2, 0)), *((v.scores, v.probabilities) for v in verdicts)]
     flags: list[Any] = [
         np.zeros((3, 0), np.bool_),
         *((v.judged, v.rejected, v.keep) for v in verdicts),
     ]
-    return scores, np.concatenate(flags, axis=1), [(v.notices, v.explain) for v in verdicts]
+    rest = [(v.notices, v.explain) for v in verdicts]
+    return np.concatenate(values, axis=1), np.concatenate(flags, axis=1), rest
 
 
 def _unpack(
-    frames: Sequence[Frame], scores: Floats, flags: Bools, rest: list[Any]
+    frames: Sequence[Frame], values: Floats, flags: Bools, rest: list[Any]
 ) -> list[Verdict]:
     verdicts, end = [], 0
     for frame, (notices, explain) in zip(frames, rest, strict=True):
         start, end = end, end + len(frame.detections)
         judged, rejected, keep = flags[:, start:end]
-        own = scores[start:end]
-        verdicts.append(Verdict(frame.detections, own, judged, rejected, keep, notices, explain))
+        scores, probabilities = values[:, start:end]
+        verdicts.append(
+            Verdict(
+                frame.detections, scores, probabilities, judged, rejected, keep, notices, explain
+            )
+        )
     return verdicts
 
 

@@ -101,7 +101,7 @@ def adapt(
         "validation": {"folds": "none: adapted without labels", "figures": []},
         "warnings": [],
     }
-    return Model(base.classes, scale, camera, method, base.budget, info)
+    return Model(base.classes, scale, camera, method, base.budget, base.rescoring, info)
 
 
 def _look_back(
@@ -115,7 +115,7 @@ def _look_back(
         for known in (None, later, past.update(view)):
             view.past = known
             evidence = method.measure(view, local)
-            judged.append(logit(method.combiner.combine(view, local, evidence).scores))
+            judged.append(logit(method.combiner.combine(view, local, evidence).probabilities))
         still, ahead, live = judged
         both_ways = (ahead + live) / 2
         values = np.concatenate([evidence, place.measure(view, local)], axis=1)

@@ -1,4 +1,4 @@
-"""Measuring what each depth of cut costs on drives that the method has not seen."""
+"""The recall budget: an upper bound on what each depth of cut will cost on unseen drives."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
 from ctx_verifier.arrays import Bools, Floats, Ints
 from ctx_verifier.decision.budget import KEEP_ALL, MAX_RECALL_LOSS, Budget
@@ -17,11 +18,17 @@ from ctx_verifier.training.pairs import Boxes
 
 # The cuts tried are those that would prune these shares of the boxes that cover an object.
 _SHARES = np.geomspace(2e-4, 2 * MAX_RECALL_LOSS, 48)
-_STANDARD_ERRORS = 1.0
-_FEW_OBJECTS = 50
-_SCORE_SLACK = 0.1
-# Blocks of one recording share their setting, so they understate the loss elsewhere by this much.
-_UNSEEN_DRIVE = 3.0
+_CONFIDENCE = 0.95
+# One imagined drive differs from the mean loss by this much. A few drives that all lose nothing
+# have no spread, and would else look like proof.
+_UNSEEN_SPREAD = 0.01
+_UNSEEN_TRACK_LOSS = 0.25  # One imagined track loses this share of its frames.
+_FEW_OBJECTS = 50  # A drive with fewer has little weight, as one loss is a large share of it.
+_FRAMES_PER_TRACK = 25  # Assumed for video whose labels have no track ids.
+_SCORE_SLACK = 0.1  # Log odds below the lowest training score that still count as measured.
+# The bound is multiplied by this where validation cannot sample what the model will meet: other
+# drives, for blocks of one recording, and another kind of detector, for a model of several sources.
+_EXTRAPOLATION_FACTOR = 3.0
 
 
 class Coverage(NamedTuple):
@@ -29,12 +36,14 @@ class Coverage(NamedTuple):
 
     box, target: one entry for each box on an object.
     classes, frames: those of each target.
+    track_shares: the share of its track that each target is, so that they sum to the tracks.
     """
 
     box: Ints
     target: Ints
     classes: Ints
     frames: Ints
+    track_shares: Floats
 
     @classmethod
     def of(cls, examples: Sequence[Example], class_count: int) -> Coverage:
@@ -46,14 +55,23 @@ class Coverage(NamedTuple):
         ).T
         classes = np.concatenate([example.view.classes for example in examples])
         keys, target = np.unique(label * class_count + classes[box], return_inverse=True)
-        frames = np.repeat(np.arange(len(sizes)), sizes[:, 1])[keys // class_count]
-        return cls(box, target, keys % class_count, frames)
+        objects, labels = np.divmod(keys, class_count)
+        frames = np.repeat(np.arange(len(sizes)), sizes[:, 1])[objects]
+
+        ids = np.concatenate([example.labels.tracks for example in examples])[objects]
+        drives = np.array([example.drive for example in examples])[frames]
+        _, track, lengths = np.unique(
+            [drives, ids, labels], axis=1, return_inverse=True, return_counts=True
+        )
+        assumed = np.array([1 if e.view.stamp is None else _FRAMES_PER_TRACK for e in examples])
+        length = np.where(ids >= 0, lengths[track.ravel()], assumed[frames])
+        return cls(box, target, labels, frames, 1 / length)
 
     def lost(self, pruned: Bools) -> Bools:
         """The targets that are left with no box."""
-        return ~np.bincount(self.target[~pruned[self.box]], minlength=len(self.classes)).astype(
-            bool
-        )
+        kept_boxes = np.bincount(self.target[~pruned[self.box]], minlength=len(self.classes))
+        lost: Bools = kept_boxes == 0
+        return lost
 
 
 def fit_budget(
@@ -72,7 +90,7 @@ def fit_budget(
     depths[:, np.bincount(classes[boxes.known & ~boxes.true], minlength=class_count) == 0] = (
         KEEP_ALL
     )
-    losses *= _UNSEEN_DRIVE if folds.by_time else 1
+    losses *= _EXTRAPOLATION_FACTOR if folds.by_time or folds.sources.any() else 1
     lowest = np.full(class_count, np.inf)
     np.minimum.at(lowest, classes, boxes.scores - _SCORE_SLACK)
     return Budget(depths, losses, default, lowest)
@@ -94,27 +112,31 @@ def _curves(
         return np.bincount(chosen, minlength=int(np.prod(shape))).reshape(shape)
 
     covered = count(cells)
+    tracks = np.bincount(coverage.classes, coverage.track_shares, class_count)
     losses = [
-        _upper_loss(count(cells[coverage.lost(prune(problem, cuts[classes]))]), covered)
+        _upper_loss(count(cells[coverage.lost(prune(problem, cuts[classes]))]), covered).max(axis=1)
+        + _UNSEEN_TRACK_LOSS / np.maximum(tracks, 1)
         for cuts in depths.T
     ]
     return depths, np.maximum.accumulate(np.transpose(losses), axis=1)
 
 
 def _upper_loss(lost: Ints, covered: Ints) -> Floats:
-    """(classes,) a loss that unseen drives should stay under, from (classes, sources, drives).
+    """(classes, sources) Student's upper bound on the loss, from (classes, sources, drives) counts.
 
-    Losses come in runs within a drive, so the error is that between drives. Weights of
-    sqrt(objects) keep one long drive from speaking for all; a drive of a few objects, where one
-    loss is a large share, weighs less still.
+    Losses come in runs within a drive, so the drives are the samples. Weights of sqrt(objects) keep
+    one long drive from speaking for all, and the degrees of freedom follow from those weights: one
+    crowded drive among six empty ones counts as little more than one.
     """
-    weights, rates = covered / np.sqrt(covered + _FEW_OBJECTS), lost / np.maximum(covered, 1)
-    total, drives = np.maximum(weights.sum(axis=2), 1e-9), np.count_nonzero(covered, axis=2)
-    objects = np.maximum(covered.sum(axis=2), 1)
-    mean = (weights * rates).sum(axis=2) / total
+    weights = covered / np.sqrt(covered + _FEW_OBJECTS)
+    weights /= np.maximum(weights.sum(axis=2, keepdims=True), 1e-9)
+    drives = 1 / np.maximum((weights**2).sum(axis=2), 1e-9)
+    freedom = np.maximum(drives - 1, 0.1)
+
+    rates = lost / np.maximum(covered, 1)
+    mean = (weights * rates).sum(axis=2)
+    pooled = lost.sum(axis=2) / np.maximum(covered.sum(axis=2), 1)
     spread = ((weights * (rates - mean[..., None])) ** 2).sum(axis=2)
-    error = np.sqrt(spread * drives / np.maximum(drives - 1, 1)) / total
-    upper = np.maximum(mean, lost.sum(axis=2) / objects) + _STANDARD_ERRORS * error
-    # A few objects cannot show that a loss is small.
-    bound: Floats = upper.max(axis=1) + 1 / np.maximum(covered.sum(axis=(1, 2)), 1)
-    return bound
+    error = np.sqrt((spread * drives + _UNSEEN_SPREAD**2 / drives) / freedom)
+    upper = np.maximum(mean, pooled) + stdtrit(freedom, _CONFIDENCE) * error
+    return np.where(covered.any(axis=2), np.minimum(upper, 1), 0)

@@ -64,15 +64,14 @@ def cross_fit(
     for call, result in enumerate(results):
         corrections[call // len(splits)][:, splits[call % len(splits)][1]] = result
 
-    blends, scores, drives = [], np.zeros(len(sources)), folds.groups[boxes.frames]
+    blends, supports, drives = [], [], folds.groups[boxes.frames]
     for index, mode in enumerate(modes.tolist()):
         steadied = table.values @ lesson.steadiness(mode)
         terms = terms_of(boxes.scores, steadied, corrections[index])
         blends.append(
             choose_blend(terms, boxes, lesson.equipped(mode), sources, drives, class_count)
         )
-        own = forest_of[table.modes] == index
-        scores[own] = blended(blends[index], terms[:, own], boxes.classes[own])
+        supports.append(blended(blends[index], terms, boxes.classes)[1])
     names, _, reasons = zip(*table.features, strict=True)
     combiner = Correction(
         forests[len(splits) - 1 :: len(splits)],
@@ -90,7 +89,7 @@ def cross_fit(
     needs = [corrections[forest_of[table.modes | mode], 0, rows] for mode in modes]
     return Fitted(
         Method(table.calibrations[-1], table.evidence, combiner, coupling),
-        scores,
+        [np.array(supports)[forest_of[table.modes | mode], rows] for mode in modes],
         [_problem(table.pairwise, local, np.maximum(local, floor) + need) for need in needs],
         combiner.forest_of,
     )

@@ -67,7 +67,7 @@ def tabulate(
         horizon = placement.horizon_of([example.view for example in examples])
         kinds.append((placement.Placement(horizon), placement.FEATURES))
     if "history" not in without:
-        kinds.append((history.Past(), history.FEATURES))
+        kinds.append((history.TrackEvidence(), history.FEATURES))
     evidence = tuple(kind for kind, _ in kinds)
     drives = [list(drive) for _, drive in groupby(examples, lambda example: example.drive)]
     calls = [(drive, evidence, coupling) for drive in drives]

@@ -8,6 +8,7 @@ from functools import partial
 
 from ctx_verifier.decision.pruning import prune
 from ctx_verifier.errors import InputError
+from ctx_verifier.evaluation.label_check import check_labels
 from ctx_verifier.evaluation.matching import BOX_RULES
 from ctx_verifier.frames import Camera, Frame, canonical_class
 from ctx_verifier.model import Model, fingerprint
@@ -19,8 +20,13 @@ from ctx_verifier.training.examples import examples_of
 from ctx_verifier.training.folds import FOLDS, GAP_SECONDS, make_folds
 from ctx_verifier.training.held_out import Fitted, cross_fit
 from ctx_verifier.training.pairs import Boxes
+from ctx_verifier.training.rescoring import fit_rescoring
 from ctx_verifier.training.settings import Settings
-from ctx_verifier.training.validation import ranking_warnings, validation_figures
+from ctx_verifier.training.validation import (
+    ranking_warnings,
+    restraint_warnings,
+    validation_figures,
+)
 from ctx_verifier.workers import Workers
 
 _CROSS_FITS: dict[str, Callable[..., Fitted]] = {
@@ -37,6 +43,7 @@ def train(
     settings = settings or Settings()
     frames = [frame for recording in recordings for frame in recording.frames]
     classes, scale = _classes(recordings), scale_for_fitting(frames, settings.score_scale)
+    check_labels(recordings)
     rules = BOX_RULES[settings.protocol]
     examples = [
         example
@@ -53,11 +60,13 @@ def train(
     coverage, loss = Coverage.of(examples, len(classes)), settings.max_recall_loss
     budget = fit_budget(fitted, coverage, boxes, len(classes), folds, loss)
     pruned = prune(fitted.problems[0], budget.cuts(loss)[0, boxes.classes])
-    figures = validation_figures(
-        recordings, examples, classes, rules, fitted.scores, pruned, coverage
+    rescoring, published = fit_rescoring(
+        fitted, examples, boxes, coverage, folds, len(classes), rules
     )
+    figures = validation_figures(recordings, examples, classes, rules, published, pruned, coverage)
 
     warnings = ranking_warnings(figures, settings.method)
+    warnings += restraint_warnings(classes, budget, rescoring)
     if folds.by_time and any(frame.stamp is not None for frame in frames):
         warnings.append(
             f"with fewer than {FOLDS} sequences, validation used blocks of time with gaps of up to "
@@ -71,7 +80,7 @@ def train(
         "validation": {"folds": folds.description, "figures": figures},
         "warnings": warnings,
     }
-    return Model(classes, scale, common_camera(frames), fitted.method, budget, info)
+    return Model(classes, scale, common_camera(frames), fitted.method, budget, rescoring, info)
 
 
 def _classes(recordings: Sequence[Recording]) -> tuple[str, ...]:

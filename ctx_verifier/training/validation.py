@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from ctx_verifier.arrays import Bools, Floats
+from ctx_verifier.decision.budget import KEEP_ALL, Budget
+from ctx_verifier.decision.rescoring import Rescoring
 from ctx_verifier.evaluation.matching import FALSE
 from ctx_verifier.evaluation.rankings import Image, rank
 from ctx_verifier.frames import Detections
@@ -74,6 +77,24 @@ def ranking_warnings(rows: Sequence[dict[str, Any]], method: str) -> list[str]:
         f"on its validation data the {method} method ranks worse than the raw score for "
         + ", ".join(worse)
     ]
+
+
+def restraint_warnings(classes: Sequence[str], budget: Budget, rescoring: Rescoring) -> list[str]:
+    """A sentence for the classes that are never pruned, and one for those never rescored."""
+    warnings = []
+    unpruned = (budget.cuts(budget.default) == KEEP_ALL).all(axis=0)
+    if budget.default and unpruned.any():
+        warnings.append(
+            f"{', '.join(compress(classes, unpruned))} will not be pruned: the data cannot show "
+            f"that under {100 * budget.default:g}% of the objects would be lost on other drives; "
+            "add drives that have this class, or raise max_recall_loss"
+        )
+    if rescoring.unchanged.any():
+        warnings.append(
+            f"{', '.join(compress(classes, rescoring.unchanged))} will keep the detector's scores: "
+            "no rescoring ranked better on the validation data and also kept its objects"
+        )
+    return warnings
 
 
 def _images(

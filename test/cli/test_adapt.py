@@ -35,7 +35,8 @@ def test_it_rescores_anew_and_prunes_as_the_bundled_model_does(adapted):
     assert joined(old, "rejected").any()
     np.testing.assert_array_equal(joined(new, "rejected"), joined(old, "rejected"))
     assert [each.reasons for each in new] == [each.reasons for each in old]
-    assert np.mean(np.abs(joined(new) - joined(old)) > 1e-4) > 0.5
+    assert np.mean(np.abs(joined(new, "probabilities") - joined(old, "probabilities")) > 1e-4) > 0.5
+    assert (joined(new) != joined(old)).any()
 
 
 def test_it_ranks_an_unseen_drive_no_worse_than_the_bundled_model(adapted):

@@ -14,7 +14,7 @@ def test_it_shows_what_a_model_holds(capsys, tmp_path, any_model):
         "classes car, pedestrian",
         "score scale probability",
         "camera 1242x375",
-        "max recall loss 0.01",
+        "max recall loss 0.05",
         "sequences generated-0, generated-1, generated-2",
         "validation 3 folds of whole sequences",
     }

@@ -1,9 +1,12 @@
 import json
 import os
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
-from ctx_verifier import Verifier
+from ctx_verifier import Model, Verifier
+from ctx_verifier.decision.rescoring import Rescoring
 from ctx_verifier.formats.sources import ReadOptions, read_recordings
 from support.commands import refuse, snapshot, succeed, write_streets
 from support.kitti_files import object_row, tracking_row, write
@@ -109,8 +112,11 @@ def test_stills_get_the_same_score_in_either_format(capsys, tmp_path):
     images = [{"id": 1, "width": 1242, "height": 375}]
     info = json.dumps({"images": images, "categories": [{"id": 3, "name": "car"}]})
     info = write(tmp_path / "info.json", info)
-    succeed(capsys, "verify", tmp_path / "stills", "-o", tmp_path / "out")
-    succeed(capsys, "verify", results, "-o", tmp_path / "b.json", "--image-info", info)
+    model, rescoring = tmp_path / "model.npz", Rescoring(np.ones((4, 3, 3)), 0, tracked=False)
+    replace(Model.bundled(), rescoring=rescoring).save(model)
+    succeed(capsys, "verify", tmp_path / "stills", "-o", tmp_path / "out", "--model", model)
+    options = "--image-info", info, "--model", model
+    succeed(capsys, "verify", results, "-o", tmp_path / "b.json", *options)
     score, other = [entry["score"] for entry in json.loads((tmp_path / "b.json").read_text())]
     assert score != 0.95
     texts = [path.read_text() for path in sorted((tmp_path / "out").iterdir())]

@@ -16,7 +16,7 @@ NAMES = [feature.name for feature in FEATURES]
 def see(history, stamp, boxes=(BOX,), classes=0, scores=1.0):
     """The features by name, or None."""
     values = history.update(replace(view_of(boxes, classes, scores), stamp=stamp))
-    return None if values is None else dict(zip(NAMES, values.T.tolist(), strict=True))
+    return None if values is None else dict(zip(NAMES, values.features.T.tolist(), strict=True))
 
 
 def watching(*stamps):
@@ -105,3 +105,13 @@ def test_memory_is_bounded_when_no_box_is_ever_continued():
         see(history, frame / 1000, np.hstack([corners, corners + 20]))
         sizes.append(len(pickle.dumps(history)))
     assert sizes[0] < sizes[20] == sizes[-1] < 200 * MAX_TRACKS
+
+
+def test_the_shortfall_is_the_distance_from_the_tracks_fading_record():
+    history = History()
+    for stamp, score in ((0, 2.0), (0.1, 1.0), (0.2, 1.0)):
+        view = replace(view_of([BOX, BOX + 10, FAR], scores=[score, 0.5, 0]), stamp=stamp)
+        past = history.update(
+            view if stamp == 0.2 else replace(view_of([BOX], 0, score), stamp=stamp)
+        )
+    assert past.shortfalls == pytest.approx([math.asinh(2) - 0.02 - math.asinh(1), 0, 0], abs=1e-5)

@@ -63,7 +63,7 @@ def test_the_correction_follows_its_equations_with_each_modes_own_parts(mode):
     for row, (score, _, age) in enumerate(FEATURES):
         terms = [1, view.scores[row], np.arcsinh(view.scores[row]), score - age / 4, true[row]]
         expected = 1 / (1 + np.exp(-np.dot(CORRECTION.blends[mode][:, classes[row]], terms)))
-        assert belief.scores[row] == pytest.approx(expected)
+        assert belief.probabilities[row] == pytest.approx(expected)
         assert belief.worth[row] == pytest.approx(max(odds[row], -0.5) + needed[row])
 
 

@@ -19,7 +19,10 @@ NO_BLAME = SvmRescorer(np.zeros(4), np.zeros((1, 0)), 0)
 def reasons(combiner, evidence=(0, 0), worth=-0.5, pruned=(False, True), copies=False):
     """For two boxes under a cut at zero, of which the second is described."""
     duplicates = np.array([[0, 1], [1, 0]])[:, : 2 * copies]
-    belief, values = Belief(np.zeros(2), np.array([-9, worth])), np.array([(0, 0), evidence])
+    belief, values = (
+        Belief(np.zeros(2), np.zeros(2), np.array([-9, worth])),
+        np.array([(0, 0), evidence]),
+    )
     return explain(combiner, 0, values, belief, np.zeros(2), np.array(pruned), duplicates)
 
 

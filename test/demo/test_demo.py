@@ -114,6 +114,7 @@ def test_with_no_arguments_it_plays_a_street_that_is_labelled_as_generated(tmp_p
     assert out.startswith(summary)
     assert "generated street, not real data" in summary
     assert "100 sent, 100 answered" in summary
+    assert "recall budget of 5%" in summary
     frames = list(video_frames(tmp_path / "demo_output/demo.mp4"))
     assert f"{len(frames)} in the video" in summary
     assert len(frames) > 90

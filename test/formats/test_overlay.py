@@ -19,7 +19,9 @@ def verdict_on(boxes, classes):
     detections = Detections(boxes, [0.5, 0.5, 0.5], classes)
     rejected, judged = np.array([True, False, False]), np.array([True, True, False])
     scores = np.array([0.1, 0.9, 0.5])
-    return Verdict(detections, scores, judged, rejected, ~rejected, (), lambda: ["duplicate"])
+    return Verdict(
+        detections, scores, scores, judged, rejected, ~rejected, (), lambda: ["duplicate"]
+    )
 
 
 def test_each_kind_of_box_has_its_colour_and_a_rejected_one_its_reason():

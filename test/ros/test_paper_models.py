@@ -15,6 +15,7 @@ from std_msgs.msg import Header
 
 from ctx_verifier import Detections, Settings, train
 from ctx_verifier.context.scene import SceneClassifier
+from ctx_verifier.decision.rescoring import Rescoring
 from ctx_verifier.demo.street.recording import street_recording
 from ctx_verifier.frames import KITTI_CAMERA
 from ctx_verifier.ros.pictures import image_message
@@ -31,6 +32,8 @@ def trained(path, change, **settings):
     drives = [street_recording(seed, frames=40) for seed in range(3)]
     drives = [replace(d, frames=[change(f, i) for f in d.frames]) for i, d in enumerate(drives)]
     model = train(drives, Settings(jobs=1, **settings))
+    # So little data proves no rescoring, and the published scores would not show the evidence.
+    model = replace(model, rescoring=Rescoring(np.full((4, 3, 2), 0.2), 0, tracked=False))
     model.save(path)
     return model
 

@@ -22,7 +22,8 @@ def unseen_drive():
 
 @cache
 def trained(method):
-    return train(training_drives(), Settings(method=method, jobs=1))
+    """Three short drives cannot support the default budget, so this has a wider one."""
+    return train(training_drives(), Settings(method=method, max_recall_loss=0.05, jobs=1))
 
 
 def ruthless(model):
@@ -56,7 +57,8 @@ def joined(verdicts, field="scores"):
 
 
 def assert_same(first, second, atol=0):
-    np.testing.assert_allclose(joined(first), joined(second), rtol=0, atol=atol)
+    for field in ("scores", "probabilities"):
+        np.testing.assert_allclose(joined(first, field), joined(second, field), rtol=0, atol=atol)
     for field in ("judged", "rejected", "keep"):
         np.testing.assert_array_equal(joined(first, field), joined(second, field))
 

@@ -8,4 +8,4 @@ from ctx_verifier.verdict import Verdict
 def verdict_on(detections, scores=None, keep=None):
     keep = np.ones(len(detections), bool) if keep is None else np.array(keep, bool)
     scores = detections.scores if scores is None else np.array(scores, float)
-    return Verdict(detections, scores, np.ones(len(detections), bool), ~keep, keep)
+    return Verdict(detections, scores, scores, np.ones(len(detections), bool), ~keep, keep)

@@ -18,7 +18,7 @@ def blend_of(trees, classes=ZEROS, sources=ZEROS, true=TRUE, scores=3 + ODDS):
     boxes = Boxes(ZEROS, classes, scores, true, ZEROS == 0)
     terms = terms_of(scores, ODDS + NOISE / 8, np.array([ZEROS, trees]))
     blend = choose_blend(terms, boxes, ZEROS == 0, sources, ZEROS, 2)
-    return blend[3:].T.tolist(), blended(blend, terms, classes)
+    return blend[3:].T.tolist(), blended(blend, terms, classes)[0]
 
 
 def test_noise_gets_no_say():

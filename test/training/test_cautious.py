@@ -49,7 +49,7 @@ def test_each_option_follows_the_literal_implementation(drives, choices):
     literal = LiteralCautious(drives, [], options)
     views = [example.view for example in street_examples([5], frames=15)]
     expected = np.concatenate([literal.scores(view) for view in views])
-    found = np.concatenate([believe(baked, view).scores for view in views])
+    found = np.concatenate([believe(baked, view).probabilities for view in views])
     assert np.abs(found - expected).mean() < 0.05 * expected.std()
 
 
@@ -67,7 +67,7 @@ def test_tables_stay_within_a_tenth_of_a_point_of_ap_on_real_drives(data):
     true = Boxes.of(test).true
     objects = sum(of_class(each.labels.classes, "car").sum() for each in test)
     exact = np.concatenate([literal.scores(each.view) for each in test])
-    found = np.concatenate([believe(baked, each.view).scores for each in test])
+    found = np.concatenate([believe(baked, each.view).probabilities for each in test])
     assert average_precision(found, true, objects) == pytest.approx(
         average_precision(exact, true, objects), abs=0.1
     )
@@ -77,24 +77,26 @@ def test_far_from_all_training_pairs_the_vote_is_the_prior(drives):
     method = fit_relational(drives, 2, QUICK.cautious, seed=0)
     _, classes, true = Boxes.of(drives).labelled()
     far = view_of([[0, 0, 40, 30], [9e4, 9e4, 9e4 + 40, 9e4 + 30]], scores=[3, -1])
-    assert believe(method, far).scores == pytest.approx([true[classes == 0].mean()] * 2, abs=0.005)
+    assert believe(method, far).probabilities == pytest.approx(
+        [true[classes == 0].mean()] * 2, abs=0.005
+    )
 
 
 def test_a_box_alone_in_its_class_keeps_its_local_probability(method):
     view = view_of([[100, 180, 160, 220], [300, 170, 320, 230]], [0, 1], [1.0, 0.3])
-    assert believe(method, view).scores == pytest.approx(method.local(view))
+    assert believe(method, view).probabilities == pytest.approx(method.local(view))
 
 
 def test_a_class_that_training_never_saw_keeps_its_local_probability(drives):
     method = fit(drives, 3, QUICK)
     view = view_of([[100, 180, 160, 220], [300, 170, 320, 230]], 2)
-    assert believe(method, view).scores == pytest.approx(method.local(view))
+    assert believe(method, view).probabilities == pytest.approx(method.local(view))
 
 
 def test_it_survives_packing_and_can_be_drawn(drives, method):
     arrays = {}
     again, view = unpack(pack(method, arrays), arrays), drives[0].view
-    assert np.array_equal(believe(again, view).scores, believe(method, view).scores)
+    assert np.array_equal(believe(again, view).probabilities, believe(method, view).probabilities)
     maps = relation_maps(again.evidence, CLASSES)
     assert [drawn.values.shape for drawn in maps] == [(len(m.y), len(m.x)) for m in maps]
     assert ["car" in drawn.title for drawn in maps] == [True, False]

@@ -37,14 +37,14 @@ def test_the_posters_sigmoid_by_hand():
     evidence = np.array([[0.1, 0.2, -0.1, 0.75, 0.25]])
     belief = svm.combine(view_of([[0, 0, 9, 9]], 1), np.array([0.8]), evidence)
     decision = 0.5 * np.log(4) + 0.1 + 0.4 - 0.3 + 0.5 - 0.25
-    assert belief.scores == pytest.approx([1 / (1 + np.exp(-3 * decision))])
+    assert belief.probabilities == pytest.approx([1 / (1 + np.exp(-3 * decision))])
     assert belief.worth == pytest.approx([np.log(4)])
 
 
 def test_a_model_without_a_scene_term_needs_no_images(drives):
     method = fit(drives, 2, Settings("mrf", mrf=MrfSettings(beta=3)))
     assert (scene_size(method.evidence), method.coupling.beta) == (0, 3)
-    assert np.isfinite(believe(method, drives[0].view).scores).all()
+    assert np.isfinite(believe(method, drives[0].view).probabilities).all()
     assert len(relation_maps(method.evidence, CLASSES)) == 3
 
 
@@ -60,7 +60,9 @@ def test_a_scene_raises_the_class_that_it_goes_with(drives):
     ]
     method = fit(examples, 2, MRF)
     view = view_of([[100, 180, 160, 220], [300, 170, 320, 230]], [0, 1], 2.0)
-    first, second = (believe(method, replace(view, scene=scene)).scores for scene in np.eye(2))
+    first, second = (
+        believe(method, replace(view, scene=scene)).probabilities for scene in np.eye(2)
+    )
     assert scene_size(method.evidence) == 2
     assert first[0] > 0.5 > second[0]
     assert first[1] < 0.5 < second[1]
@@ -99,4 +101,4 @@ def test_rescoring_raises_map_on_voc(data):
         return fmean(ranking.figures()["ap"] for ranking in rank(images, classes, "voc").values())
 
     assert method.coupling.beta > 0
-    assert mean_ap(lambda v: believe(method, v).scores) >= mean_ap(lambda v: v.scores) + 0.3
+    assert mean_ap(lambda v: believe(method, v).probabilities) >= mean_ap(lambda v: v.scores) + 0.3

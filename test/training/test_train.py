@@ -58,11 +58,12 @@ def test_on_stills_whose_context_is_noise_the_ranking_is_unharmed():
     model = train([meaningless_stills(0, 400)], ONE_JOB)
     assert gain(model, meaningless_stills(1, 600)) > -0.05
     assert not model.method.uses_history
-    assert model.info["warnings"] == []
+    [warning] = model.info["warnings"]
+    assert "car will keep the detector's scores" in warning
 
 
 def test_the_number_of_jobs_does_not_change_the_model(street_model):
-    model = train(training_drives(), Settings(jobs=2))
+    model = train(training_drives(), Settings(max_recall_loss=0.05, jobs=2))
     assert model.info == street_model.info
     assert_same(run(model, FRAMES), run(street_model, FRAMES))
     np.testing.assert_array_equal(model.budget.depths, street_model.budget.depths)

@@ -65,7 +65,7 @@ def render(study: Study, source: str, images: ImageFolder | None = None) -> str:
         *map(_table, tables(study)),
         _precision_recall(by_class, list(stages), rules),
         _table(by_boxes_per_image(stages, names, rules)),
-        _calibration(by_class),
+        _calibration(study, ranked["raw"], rules),
     ]
     if study.verifier:
         body += [_relations(study.verifier.model), _mistakes(study, images)]
@@ -107,10 +107,20 @@ def _precision_recall(by_class: Rankings, stages: list[str], rules: str) -> Html
     return _section("Precision and recall", [text, *legend], charts)
 
 
-def _calibration(by_class: Rankings) -> Html:
-    charts = []
-    for name, rankings in by_class.items():
-        curves = {stage: curve for stage, of in rankings.items() if (curve := reliability(of))}
+def _calibration(study: Study, raw: dict[str, Ranking], rules: str) -> Html:
+    """The detector's scores, and the verdicts' probabilities, which are not what is published."""
+    stages, charts = {"raw": raw}, []
+    if study.verdicts:
+        images = [
+            (verdict.input.with_scores(verdict.probabilities).select(verdict.judged), labels)
+            for recording, verdicts in zip(study.recordings, study.verdicts, strict=True)
+            for index, labels in recording.labelled.items()
+            for verdict in [verdicts[index]]
+        ]
+        stages["verified"] = rank(images, list(raw), rules)
+    for key in raw:
+        name = study.evaluation.names[key]
+        curves = {stage: curve for stage, of in stages.items() if (curve := reliability(of[key]))}
         if curves:
             gaps = ", ".join(f"{stage} {curve[2]:.3f}" for stage, curve in curves.items())
             lines = {stage: (curve[0], curve[1]) for stage, curve in curves.items()}
@@ -119,6 +129,7 @@ def _calibration(by_class: Rankings) -> Html:
             charts.append(line_chart(name, axes, lines, dots=True, note=f"error: {gaps}"))
     text = (
         "Calibrated scores lie on the diagonal; the error is a box's mean distance from it. "
+        "The verified curve is of the verdict's probability, not of the published score. "
         "Scores that are not probabilities have no curve."
     )
     return _section("Calibration", [text], charts)
