@@ -56,20 +56,22 @@ def compare(clients, frames, count, rate):
 
 
 def with_overlay(node, client, frames, count):
-    receipts = []
-    node.create_subscription(Header, "/ours/overlay_seen", lambda m: receipts.append(m), 100_000)
+    receipts = node.create_subscription(Header, "/ours/overlay_seen", lambda _: None, 100_000)
+
+    def new_overlays():
+        return len(list(iter(lambda: receipts.handle.take_message(Header, True), None)))
+
     for data in stream(frames, 10, 60 * FPS)[0]:
         client.time_answer(data)
-        client.receive(1 / FPS)
-        if receipts:
+        time.sleep(1 / FPS)
+        if new_overlays():
             break
     print("\n| Boxes, with images and the overlay | Node, ms | p99 / median | Overlays a frame |")
     print("|---|---|---|---|")
     for boxes in TARGETS:
         messages, mean = stream(frames, boxes, count)
-        receipts.clear()
         (times,) = latencies([client], messages)
-        median, overlays = np.median(times), len(receipts)
+        median, overlays = np.median(times), new_overlays()
         tail = np.percentile(times, 99) / median
         print(f"| {mean:.0f} | {median:.2f} | {tail:.1f} | {overlays / count:.2f} |")
 

@@ -5,13 +5,12 @@ import os
 import subprocess
 import sys
 import time
-from collections import deque
 from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
 import rclpy
-from rclpy.executors import SingleThreadedExecutor
+from rclpy.impl.implementation_singleton import rclpy_implementation
 from vision_msgs.msg import Detection2DArray
 
 from ctx_verifier.formats.read_options import ReadOptions
@@ -44,10 +43,7 @@ def private_node():
     isolate()
     rclpy.init(args=[])
     try:
-        node = rclpy.create_node("benchmark", start_parameter_services=False)
-        executor = SingleThreadedExecutor()
-        executor.add_node(node)
-        yield node
+        yield rclpy.create_node("benchmark")
     finally:
         rclpy.try_shutdown()
 
@@ -68,13 +64,17 @@ def started(arguments, namespace):
 
 
 class Client:
-    """Publishes to, and hears from, the node in a namespace."""
+    """Publishes to, and hears from, the node in a namespace.
+
+    It waits as `rclpy.wait_for_message` does, since an executor's own time would be measured too.
+    """
 
     def __init__(self, node, namespace):
         self._node, self._topic = node, f"{namespace}/ctx_verifier/detections"
         self.publisher = node.create_publisher(Detection2DArray, f"{namespace}/detections", 1000)
-        self._answers = deque()
-        node.create_subscription(Detection2DArray, self._topic, self._hear, 1000, raw=True)
+        answers = node.create_subscription(Detection2DArray, self._topic, lambda _: None, 1000)
+        self._answers = answers.handle
+        self._wait_set = rclpy_implementation.WaitSet(1, 0, 0, 0, 0, 0, node.context.handle)
 
     def connect(self):
         deadline = time.monotonic() + PATIENCE
@@ -89,11 +89,13 @@ class Client:
     def receive(self, seconds=PATIENCE):
         """The bytes of the next answer, or None."""
         deadline = time.monotonic() + seconds
-        while not self._answers:
-            self._node.executor.spin_once(timeout_sec=max(deadline - time.monotonic(), 0))
-            if time.monotonic() > deadline:
-                break
-        return self._answers.popleft() if self._answers else None
+        while (left := deadline - time.monotonic()) > 0:
+            self._wait_set.clear_entities()
+            self._wait_set.add_subscription(self._answers)
+            self._wait_set.wait(int(left * 1e9))
+            if taken := self._answers.take_message(Detection2DArray, True):
+                return taken[0]
+        return None
 
     def time_answer(self, data):
         """Seconds from publishing a message to holding its answer."""
@@ -101,11 +103,7 @@ class Client:
         self.publisher.publish(data)
         if self.receive() is None:
             raise TimeoutError("a message was not answered")
-        return self._heard_at - start
-
-    def _hear(self, data):
-        self._heard_at = time.perf_counter()
-        self._answers.append(data)
+        return time.perf_counter() - start
 
 
 def megabytes(process):
