@@ -114,11 +114,12 @@ def main():
         process = stack.enter_context(started(VERIFIER, "/ours"))
         ours.connect()
         os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-        with started([str(HERE / "node_peer.py"), "--ros-args"], "/peer"):
+        with started([str(HERE / "node_peer.py"), "--ros-args"], "/peer") as tracker:
             peer.connect()
             time.sleep(0.5)
             for rate in (FPS, 1000):
                 compare([ours, peer], frames, count, rate)
+            tracker.kill()  # rclpy's own handler of SIGTERM sometimes hangs or raises
         cores = cores_used(process, ours, stream(frames, None, 2000)[0])
         stack.enter_context(started([str(HERE / "node_camera.py"), "--ros-args"], "/ours"))
         with_overlay(node, ours, frames, count)

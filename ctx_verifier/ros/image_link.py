@@ -23,7 +23,7 @@ from ctx_verifier.formats.overlay import PASSED, Mark, marks_of
 from ctx_verifier.frames import Camera
 from ctx_verifier.ros.channel import Channel, Drawing, News, Orders
 from ctx_verifier.ros.diagnostics import Monitor
-from ctx_verifier.ros.inlet import BEST_EFFORT, RELIABLE
+from ctx_verifier.ros.inlet import BEST_EFFORT, RELIABLE, subscribe_raw
 from ctx_verifier.ros.pictures import image_topics
 from ctx_verifier.verifier import MAX_BOXES
 
@@ -117,7 +117,7 @@ class ImageLink:
         if wanted and not self._probes:
             qos = QoSProfile(depth=1, reliability=BEST_EFFORT)
             self._probes = [
-                self._node.create_subscription(kind, topic, lambda _: None, qos, raw=True)
+                subscribe_raw(self._node, kind, topic, lambda _: None, qos)
                 for topic, kind in image_topics(self._orders.image_topic).items()
             ]
         while self._probes and not wanted:

@@ -14,7 +14,7 @@ from ctx_verifier.formats.dialect import camera_of, class_names_of
 from ctx_verifier.formats.messages import FrameReader
 from ctx_verifier.frames import Camera
 from ctx_verifier.ros.diagnostics import Monitor
-from ctx_verifier.ros.inlet import BEST_EFFORT, RELIABLE
+from ctx_verifier.ros.inlet import BEST_EFFORT, RELIABLE, subscribe_raw
 from ctx_verifier.ros.parameters import Parameters
 
 _VOLATILE, _LATCHED = DurabilityPolicy.VOLATILE, DurabilityPolicy.TRANSIENT_LOCAL
@@ -58,7 +58,7 @@ class _Topic:
         if (reliability, durability) not in self._subscribed:
             self._subscribed.add((reliability, durability))
             qos = QoSProfile(depth=1, reliability=reliability, durability=durability)
-            self._node.create_subscription(self._type, self._name, self._receive, qos, raw=True)
+            subscribe_raw(self._node, self._type, self._name, self._receive, qos)
 
     def _receive(self, data: bytes) -> None:
         if data[_AFTER_STAMP:] == self._content:

@@ -7,12 +7,24 @@ from collections.abc import Callable
 from typing import Any
 
 from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.node import PublisherEventCallbacks, SubscriptionEventCallbacks  # here on every ROS
 from rclpy.qos import QoSCompatibility, QoSProfile, ReliabilityPolicy, qos_check_compatible
 from rclpy.subscription import Subscription
 from vision_msgs.msg import Detection2DArray
 
 RELIABLE, BEST_EFFORT = ReliabilityPolicy.RELIABLE, ReliabilityPolicy.BEST_EFFORT
 CALLBACKS_GET_INFO = hasattr(Subscription, "CallbackType")  # since Iron
+# By default rclpy watches each endpoint for incompatible peers, only to log them. The executor
+# polls those events before every message, which adds about 0.1 ms to the latency.
+NO_PUBLISHER_EVENTS = PublisherEventCallbacks(use_default_callbacks=False)
+_NO_SUBSCRIPTION_EVENTS = SubscriptionEventCallbacks(use_default_callbacks=False)
+
+
+def subscribe_raw(node: Any, *arguments: Any, **options: Any) -> Any:
+    """`node.create_subscription`, for a message's bytes and without QoS events."""
+    return node.create_subscription(
+        *arguments, raw=True, event_callbacks=_NO_SUBSCRIPTION_EVENTS, **options
+    )
 
 
 class _HumbleGroup(ReentrantCallbackGroup):  # type: ignore[misc]
@@ -22,8 +34,6 @@ class _HumbleGroup(ReentrantCallbackGroup):  # type: ignore[misc]
     """
 
     def beginning_execution(self, entity: Any) -> bool:
-        if not isinstance(entity, Subscription):  # a QoS event
-            return True
         if taken := entity.handle.take_message(Detection2DArray, True):
             entity.callback(*taken)
         return False
@@ -84,12 +94,12 @@ class Inlet:
         )
 
     def _subscribe(self, topic: str, qos: Any, *, spare: bool) -> None:
-        self._node.create_subscription(
+        subscribe_raw(
+            self._node,
             Detection2DArray,
             topic,
             lambda data, info: self._receive(data, info, spare),
             qos,
-            raw=True,
             callback_group=None if CALLBACKS_GET_INFO else _HumbleGroup(),
         )
 

@@ -20,7 +20,7 @@ from ctx_verifier.errors import InputError
 from ctx_verifier.ros.diagnostics import Monitor
 from ctx_verifier.ros.image_link import ImageLink
 from ctx_verifier.ros.info_topics import InfoTopics
-from ctx_verifier.ros.inlet import Inlet
+from ctx_verifier.ros.inlet import NO_PUBLISHER_EVENTS, Inlet
 from ctx_verifier.ros.parameters import Parameters, create_node
 from ctx_verifier.ros.startup import build_verifier, check_layout
 
@@ -46,7 +46,9 @@ class VerifierNode:
         self._verified = self._publisher(Detection2DArray, "~/detections", qos.depth)
         self._rejected = self._publisher(Detection2DArray, "~/rejected", qos.depth)
         overlay = self._publisher(Image, "~/image", 2)
-        self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        self._diagnostics = node.create_publisher(
+            DiagnosticArray, "/diagnostics", 10, event_callbacks=NO_PUBLISHER_EVENTS
+        )
         parameters.check_unknown()
         outputs = (self._verified.topic_name, self._rejected.topic_name)
         if node.resolve_topic_name("detections") in outputs:
@@ -120,7 +122,11 @@ class VerifierNode:
     def _publisher(self, message_type: Any, topic: str, depth: int) -> Any:
         try:
             return self._node.create_publisher(
-                message_type, topic, depth, qos_overriding_options=_OVERRIDABLE
+                message_type,
+                topic,
+                depth,
+                qos_overriding_options=_OVERRIDABLE,
+                event_callbacks=NO_PUBLISHER_EVENTS,
             )
         except Exception as error:  # rclpy has a different type for each kind of bad value
             raise InputError(f"bad qos_overrides for {topic}: {error}") from error

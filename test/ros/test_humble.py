@@ -21,21 +21,23 @@ CLASSES = """
 """
 # Each was found in rclpy 3.3.15, on its `humble` branch. Look there before adding one.
 IN_HUMBLE = """
-    BEST_EFFORT Clock(clock_type) DEPTH DURABILITY Duration(seconds) QoSProfile(depth)
-    QoSProfile(durability) QoSProfile(reliability) RELIABILITY RELIABLE TRANSIENT_LOCAL VOLATILE
-    add_node add_on_set_parameters_callback callback count_publishers create_node
-    create_node(automatically_declare_parameters_from_overrides) create_node(cli_args)
+    BEST_EFFORT Clock(clock_type) DEPTH DURABILITY Duration(seconds)
+    PublisherEventCallbacks(use_default_callbacks) QoSProfile(depth) QoSProfile(durability)
+    QoSProfile(reliability) RELIABILITY RELIABLE SubscriptionEventCallbacks(use_default_callbacks)
+    TRANSIENT_LOCAL VOLATILE add_node add_on_set_parameters_callback callback count_publishers
+    create_node create_node(automatically_declare_parameters_from_overrides) create_node(cli_args)
     create_node(enable_rosout) create_node(namespace) create_node(start_parameter_services)
-    create_publisher create_publisher(qos_overriding_options) create_subscription
-    create_subscription(callback_group) create_subscription(raw) create_timer create_timer(clock)
-    declare_parameter depth destroy_node destroy_subscription durability endpoint_gid error
-    get_clock get_fully_qualified_name get_logger get_name get_namespace get_parameter
-    get_parameters_by_prefix get_publishers_info_by_topic get_subscription_count
-    get_subscriptions_info_by_topic handle has_parameter info init init(args)
+    create_publisher create_publisher(event_callbacks) create_publisher(qos_overriding_options)
+    create_subscription create_subscription(callback_group) create_subscription(event_callbacks)
+    create_subscription(raw) create_timer create_timer(clock) declare_parameter depth destroy_node
+    destroy_subscription durability endpoint_gid error get_clock get_fully_qualified_name get_logger
+    get_name get_namespace get_parameter get_parameters_by_prefix get_publishers_info_by_topic
+    get_subscription_count get_subscriptions_info_by_topic handle has_parameter info init init(args)
     init(signal_handler_options) name now publish publishers qos_profile
     rclpy.callback_groups.ReentrantCallbackGroup rclpy.clock.Clock rclpy.clock.ClockType
     rclpy.duration.Duration rclpy.exceptions.ParameterException
-    rclpy.executors.SingleThreadedExecutor rclpy.qos.DurabilityPolicy rclpy.qos.QoSCompatibility
+    rclpy.executors.SingleThreadedExecutor rclpy.node.PublisherEventCallbacks
+    rclpy.node.SubscriptionEventCallbacks rclpy.qos.DurabilityPolicy rclpy.qos.QoSCompatibility
     rclpy.qos.QoSPolicyKind rclpy.qos.QoSProfile rclpy.qos.ReliabilityPolicy
     rclpy.qos.qos_check_compatible rclpy.qos_overriding_options.QoSOverridingOptions
     rclpy.serialization.deserialize_message rclpy.signals.SignalHandlerOptions
@@ -62,7 +64,7 @@ def rclpy_names(source):
             names.add(node.attr)
     for call in (node for node in nodes if isinstance(node, ast.Call)):
         if (name := ast.unparse(call.func).rpartition(".")[2]) in attributes:
-            names.update(f"{name}({keyword.arg})" for keyword in call.keywords)
+            names.update(f"{name}({keyword.arg})" for keyword in call.keywords if keyword.arg)
     return {name for name in names if not name.startswith("__")}
 
 

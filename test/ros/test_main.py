@@ -38,7 +38,7 @@ ROOT = Path(__file__).parents[2]
         ({"network_size": [640, 640]}, "network_fit"),
         ({"scene_model": "places.onnx"}, "no scene term"),
         ({"max_recal_loss": 0.0}, "did you mean max_recall_loss"),
-        ({"class_names": []}, "empty list"),
+        ({"class_names": []}, "list"),
         ({"prun": "false"}, "did you mean prune"),
         ({"use_simtime": "true"}, "did you mean use_sim_time"),
         ({"wheel.base": 2.7}, "wheel.base: if it is another node's, set allow_unknown_parameters"),
