@@ -1,6 +1,7 @@
 """Accuracy on real detections, always on drives that the model has not seen.
 
-Finds the data through CTX_DATA. `peers` needs `ensemble-boxes` and `trackers`.
+Finds the data through CTX_DATA, and the small detectors' sets through CTX_IMAGES. Needs `trackers`,
+and for `peers` also `ensemble-boxes`.
 """
 
 import argparse
@@ -9,7 +10,7 @@ from importlib import import_module
 
 from ctx_verifier.workers import Workers
 
-PARTS = ("trained", "peers", "unlabelled")
+PARTS = ("trained", "unlabelled", "budget", "peers")
 
 
 def main():

@@ -13,6 +13,7 @@ ROOT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("CTX_DATA", ROOT.parent / "shared/data"))
 MAIN = ("yolox", "pointrcnn")
 FOLDS = range(3)
+SCALES = {"pointrcnn": "logit", "dpm": "margin"}
 sys.path.insert(0, str(ROOT / "tools"))
 
 

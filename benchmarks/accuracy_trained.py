@@ -1,10 +1,12 @@
 """The default method, trained with labels, on every detector."""
 
 import numpy as np
+from accuracy_downstream import downstream_rows, print_downstream
 from accuracy_rig import (
     DATA,
     FOLDS,
     MAIN,
+    SCALES,
     fewer,
     geometric_mean,
     pooled,
@@ -14,7 +16,7 @@ from accuracy_rig import (
 )
 from train_bundled import read_source
 
-from ctx_verifier.evaluation.evaluate import evaluate, images_by_stage
+from ctx_verifier.evaluation.evaluate import evaluate
 from ctx_verifier.evaluation.matching import FALSE, TRUE, covers, match, objects
 from ctx_verifier.evaluation.metrics import calibration_error
 from ctx_verifier.evaluation.rankings import of_class, rank
@@ -33,6 +35,13 @@ def summed(by_fold, stage, name):
     """False boxes with the cuts made in each fold, so that one model ranks all that is compared."""
     stages = [scores.stages[stage] for scores in by_fold]
     return {"false_at_equal_recall": sum(own[name]["false_at_equal_recall"] for own in stages)}
+
+
+def by_probability(drives, verdicts):
+    """Each frame's boxes with the verdict's probability for a score, and its labels."""
+    for drive, answers in zip(drives, verdicts, strict=True):
+        for verdict, labels in zip(answers, drive.labels, strict=True):
+            yield verdict.input.with_scores(verdict.probabilities).select(verdict.judged), labels
 
 
 def behind_the_gain(drives, verdicts, name):
@@ -87,11 +96,15 @@ def main(workers):
     calls = [(source, fold) for source in SOURCES for fold in FOLDS]
     results = dict(zip(calls, workers.map("training", one_fold, calls), strict=True))
     ranking, pruning, behind, gains, within_folds, removed = [], [], [], [], [], []
+    downstream = []
     for source in SOURCES:
         drives = read_source(DATA, source)
         verdicts = pooled(drives, [results[source, fold] for fold in FOLDS])
         scores = evaluate(drives, verdicts)
-        ranked = rank(images_by_stage(drives, verdicts)["verified"], list(scores.raw), "driving")
+        ranked = rank(by_probability(drives, verdicts), list(scores.raw), "driving")
+        if source != "frustum":
+            scale = SCALES.get(source, "probability")
+            downstream.append(downstream_rows(source, drives, verdicts, scores, scale))
         tests = [(split(drives, fold)[1], [results[source, fold]]) for fold in FOLDS]
         by_fold = [evaluate(test, pooled(test, own)) for test, own in tests if test]
         for name, raw in scores.raw.items():
@@ -106,6 +119,7 @@ def main(workers):
                     new["false_at_equal_recall"],
                     f"{fewer(raw, new):.2f}",
                     f"{within_folds[-1]:.2f}",
+                    f"{fewer(raw, ranked[name].figures()):.2f}",
                     f"{100 * calibration_error(ranked[name].scores, ranked[name].true):.1f}",
                 ]
             )
@@ -132,7 +146,7 @@ def main(workers):
                 removed.append(lost.false_boxes_removed_percent)
                 behind.append([case, *behind_the_gain(drives, verdicts, name)])
     header = ["Case", "Raw AP", "AP", "Raw false", "False", "Times fewer", "Fold by fold"]
-    print_table("Ranking", [*header, "Calibration error, %"], ranking)
+    print_table("Ranking", [*header, "By probability", "Its calibration error, %"], ranking)
     print(f"\nyolox and pointrcnn: {geometric_mean(gains):.2f} times fewer false boxes;")
     print(f"fold by fold, {geometric_mean(within_folds[: len(gains)]):.2f}.")
     header = ["Case", "False removed, %", "Objects lost, %", "Worst drive, %", "Never published"]
@@ -140,4 +154,5 @@ def main(workers):
     print(f"\nyolox and pointrcnn: {np.mean(removed):.1f}% of false boxes removed.")
     header = ["Case", "Phantoms", "Duplicates", "Parts of objects", "Uncounted real objects"]
     print_table("Boxes above the 90% cut, raw to verified", header, behind)
+    print_downstream("With labels", downstream)
     voc()

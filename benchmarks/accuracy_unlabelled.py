@@ -3,14 +3,25 @@
 from dataclasses import replace
 
 import numpy as np
-from accuracy_rig import DATA, FOLDS, MAIN, fewer, geometric_mean, pooled, print_table, run, split
+from accuracy_downstream import downstream_rows, print_downstream
+from accuracy_rig import (
+    DATA,
+    FOLDS,
+    MAIN,
+    SCALES,
+    fewer,
+    geometric_mean,
+    pooled,
+    print_table,
+    run,
+    split,
+)
 from train_bundled import TRACKING_DETECTORS, read_source, thinned, train_bundled, training_drives
 
 from ctx_verifier import Camera, Detections, Frame, Labels, adapt
 from ctx_verifier.evaluation.evaluate import evaluate
 
 SOURCES = (*TRACKING_DETECTORS, "dpm", "frustum", "mot17")
-SCALES = {"pointrcnn": "logit", "dpm": "margin"}
 NOT_ADAPTED = ("frustum", "dpm")  # Stills, and a drive that is too short.
 CROP = np.array([220.0, 60, 1020, 375])
 
@@ -87,11 +98,17 @@ def scored(drives, folds, kind):
 def main(workers):
     calls = [(source, fold) for source in SOURCES for fold in ([0] if source == "mot17" else FOLDS)]
     results = list(zip(calls, workers.map("training", one_fold, calls), strict=True))
-    rows, gains = [], []
+    rows, gains, downstream = [], [], {"": [], "adapted": []}
     for source in SOURCES:
         drives = read_source(DATA, source)
         folds = [fold for (own, _), found in results if own == source for fold in found]
         runs = {kind: scored(drives, folds, kind) for kind in folds[0]}
+        for kind in downstream.keys() & runs.keys() if source != "frustum" else ():
+            verdicts, scale = (
+                pooled(drives, [f[kind] for f in folds]),
+                SCALES.get(source, "probability"),
+            )
+            downstream[kind].append(downstream_rows(source, drives, verdicts, runs[kind], scale))
         adapted = runs.pop("adapted", None)
         for kind, scores in runs.items():
             for name, raw in scores.raw.items():
@@ -112,3 +129,5 @@ def main(workers):
     print_table("Without labels", [*header, "`adapt`: AP change", "Times fewer"], rows)
     bundled, adapted = map(geometric_mean, zip(*gains, strict=True))
     print(f"\nyolox and pointrcnn: {bundled:.2f} times fewer false boxes; adapted, {adapted:.2f}.")
+    print_downstream("The bundled recipe", downstream[""])
+    print_downstream("After `adapt`", downstream["adapted"])
