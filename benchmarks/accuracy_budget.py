@@ -16,7 +16,7 @@ from ctx_verifier.formats.sources import read_recordings
 SPLITS = 20
 CLASSES = ("car", "pedestrian")
 SMALL_DETECTORS = ("yolox-nano", "nanodet")
-# Each set's detections and labels. None had a part in training the bundled model or setting its cut.
+# Each set's detections and labels. None had a part in building the bundled model.
 STILLS = {
     "bdd100k": ("detections/{}.json", "instances.json"),
     "voc2007": ("detections/{}_b.json", "instances_b.json"),
