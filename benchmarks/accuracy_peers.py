@@ -24,7 +24,7 @@ from ctx_verifier import Verdict
 from ctx_verifier.context.calibration import logit
 from ctx_verifier.evaluation.evaluate import evaluate
 from ctx_verifier.evaluation.matching import IGNORED, TRUE, match
-from ctx_verifier.evaluation.rankings import Ranking, of_class, rank
+from ctx_verifier.evaluation.metrics import Ranking, of_class, rank
 from ctx_verifier.training.settings import INGREDIENTS
 
 CLASSES = ("car", "pedestrian")

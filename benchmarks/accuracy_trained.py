@@ -18,8 +18,7 @@ from train_bundled import read_source
 
 from ctx_verifier.evaluation.evaluate import evaluate
 from ctx_verifier.evaluation.matching import FALSE, TRUE, covers, match, objects
-from ctx_verifier.evaluation.metrics import calibration_error
-from ctx_verifier.evaluation.rankings import of_class, rank
+from ctx_verifier.evaluation.metrics import calibration_error, of_class, rank
 from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.geometry import areas, intersections
 

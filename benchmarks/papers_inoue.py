@@ -4,7 +4,7 @@ from statistics import fmean
 
 import numpy as np
 
-from ctx_verifier.evaluation.rankings import rank
+from ctx_verifier.evaluation.metrics import rank
 from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.training.paper_settings import MrfSettings
 from ctx_verifier.training.settings import Settings

@@ -6,8 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from ctx_verifier.evaluation.metrics import average_precision
-from ctx_verifier.evaluation.rankings import of_class, rank
+from ctx_verifier.evaluation.metrics import average_precision, of_class, rank
 from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.frames import Detections
 from ctx_verifier.training.cautious import add_combiner, fit_relational

@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> None:
 
     from ctx_verifier.formats.bag import STORAGE_BY_SUFFIX
     from ctx_verifier.formats.bag.kitti import read_projection, write_bag
-    from ctx_verifier.formats.kitti_sequence import KittiSequence
+    from ctx_verifier.formats.kitti.sequence import KittiSequence
     from ctx_verifier.formats.read_options import ReadOptions
     from ctx_verifier.frames import Camera
 

@@ -146,15 +146,14 @@ def _counts(
 def _scores(drive: Drive | None, transcript: Transcript, verifier: Verifier) -> list[str]:
     """The node's answers against the labels, if there are any."""
     from ctx_verifier.demo.drives import GENERATED
-    from ctx_verifier.evaluation.evaluate import evaluate
-    from ctx_verifier.evaluation.study import Study
+    from ctx_verifier.evaluation.evaluate import Comparison, evaluate
     from ctx_verifier.evaluation.tables import caveats, table_text, tables
 
     if drive is None or drive.labelled is None:
         return []
     recordings, verdicts = [drive.labelled], [transcript.verdicts()]
-    study = Study(recordings, evaluate(recordings, verdicts), verifier, verdicts)
-    paragraphs = [*map(table_text, tables(study)[:2]), *caveats(study)]
+    comparison = Comparison(recordings, evaluate(recordings, verdicts), verifier, verdicts)
+    paragraphs = [*map(table_text, tables(comparison)[:2]), *caveats(comparison)]
     if drive.title == GENERATED:
         paragraphs.append("The scene and its boxes are generated: these figures show no accuracy.")
     return paragraphs

@@ -11,7 +11,7 @@ from ctx_verifier.cli import options
 from ctx_verifier.errors import InputError
 
 if TYPE_CHECKING:
-    from ctx_verifier.evaluation.study import Study
+    from ctx_verifier.evaluation.evaluate import Comparison
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,20 +32,19 @@ def run(args: argparse.Namespace) -> None:
 
     if args.report:
         check_output_file(args.report, *options.input_paths(args))
-    study = _study(args)
+    comparison = _compare(args)
     if args.report:
-        from ctx_verifier.evaluation.report.page import render
+        from ctx_verifier.evaluation.report import render
         from ctx_verifier.formats.images import ImageFolder
 
-        images = ImageFolder(args.images, study.recordings) if args.images else None
-        write_file(args.report, render(study, args.detections.resolve().name, images))
-    print(json.dumps(study.to_json(), indent=2) if args.json else as_text(study))
+        images = ImageFolder(args.images, comparison.recordings) if args.images else None
+        write_file(args.report, render(comparison, args.detections.resolve().name, images))
+    print(json.dumps(comparison.to_json(), indent=2) if args.json else as_text(comparison))
 
 
-def _study(args: argparse.Namespace) -> Study:
-    from ctx_verifier.evaluation.evaluate import evaluate
+def _compare(args: argparse.Namespace) -> Comparison:
+    from ctx_verifier.evaluation.evaluate import Comparison, evaluate
     from ctx_verifier.evaluation.runs import count_notices, verify_recordings
-    from ctx_verifier.evaluation.study import Study
     from ctx_verifier.formats.sources import default_protocol, is_coco, read_recordings
 
     tuned = args.max_recall_loss is not None or args.score_scale or args.no_history
@@ -72,4 +71,4 @@ def _study(args: argparse.Namespace) -> Study:
     )
     if not figures.raw:
         raise InputError(f"{args.labels}: has no object that counts under the {protocol} protocol")
-    return Study(recordings, figures, verifier, verdicts)
+    return Comparison(recordings, figures, verifier, verdicts)

@@ -23,7 +23,7 @@ from ctx_verifier.demo.street.recording import street_actors, street_recording
 from ctx_verifier.errors import InputError
 from ctx_verifier.formats import cdr
 from ctx_verifier.formats.bag import BagOptions, bag_name, is_bag
-from ctx_verifier.formats.kitti_sequence import KittiSequence
+from ctx_verifier.formats.kitti.sequence import KittiSequence
 from ctx_verifier.formats.messages import FrameReader
 from ctx_verifier.formats.overlay import Pixels
 from ctx_verifier.formats.read_options import ReadOptions

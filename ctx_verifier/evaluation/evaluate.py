@@ -4,23 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from statistics import fmean
 from typing import Any
 
 from tqdm import tqdm
 
 from ctx_verifier.errors import InputError
-from ctx_verifier.evaluation.coco import coco_figures
 from ctx_verifier.evaluation.downstream import ThresholdFigures, downstream_figures
-from ctx_verifier.evaluation.kitti import kitti_figures
 from ctx_verifier.evaluation.label_check import check_labels
-from ctx_verifier.evaluation.losses import PruningFigures, pruning_figures
 from ctx_verifier.evaluation.matching import BOX_RULES
-from ctx_verifier.evaluation.rankings import Figures, Image, rank
+from ctx_verifier.evaluation.metrics import Figures, LabelledFrame
+from ctx_verifier.evaluation.protocols import score
+from ctx_verifier.evaluation.pruning import PruningFigures, pruning_figures
 from ctx_verifier.frames import Detections, canonical_class
 from ctx_verifier.recordings import DONT_CARE, Recording
 from ctx_verifier.screening import score_scale_of
 from ctx_verifier.verdict import Verdict
+from ctx_verifier.verifier import Verifier
 
 
 @dataclass(frozen=True)
@@ -111,20 +112,9 @@ def _downstream(
     return downstream_figures(recordings, verdicts, stated or score_scale_of(frames, None))
 
 
-def score(images: Sequence[Image], classes: Sequence[str], protocol: str) -> dict[str, Figures]:
-    """One protocol's figures for the given canonical classes."""
-    if not images or not classes:
-        return {}
-    if protocol == "kitti":
-        return kitti_figures(images, classes)
-    if protocol == "coco":
-        return coco_figures(images, classes)
-    return {name: ranking.figures() for name, ranking in rank(images, classes, protocol).items()}
-
-
 def images_by_stage(
     recordings: Sequence[Recording], verdicts: Sequence[Sequence[Verdict]] | None
-) -> dict[str, list[Image]]:
+) -> dict[str, list[LabelledFrame]]:
     """Each labelled frame's boxes and labels: `raw`, and with verdicts `verified` and `pruned`."""
     for recording in recordings:
         if recording.labels is None or (recording.frames and not recording.labelled):
@@ -147,3 +137,44 @@ def images_by_stage(
 
 def _spellings(names: list[str]) -> dict[str, str]:
     return {canonical_class(name): name for name in reversed(dict.fromkeys(names))}
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Labelled recordings and their figures, with the verifier and its verdicts if one was run."""
+
+    recordings: Sequence[Recording]
+    evaluation: Evaluation
+    verifier: Verifier | None = None
+    verdicts: Sequence[Sequence[Verdict]] | None = None
+
+    @property
+    def frames(self) -> int:
+        """The number of frames with a box or a label."""
+        return sum(len(recording.frames) for recording in self.recordings)
+
+    @property
+    def labelled_frames(self) -> int:
+        """The number of those that were labelled, and so are scored."""
+        return sum(len(recording.labelled) for recording in self.recordings)
+
+    @cached_property
+    def trained_on(self) -> list[str]:
+        """The recordings that were in the model's training data."""
+        model = self.verifier.model if self.verifier else None
+        return [run.name for run in self.recordings if model and model.trained_on(run)]
+
+    def to_json(self) -> dict[str, Any]:
+        """The figures as plain values."""
+        about: dict[str, Any] = {
+            "sequences": [recording.name for recording in self.recordings],
+            "frames": self.frames,
+            "labelled_frames": self.labelled_frames,
+        }
+        if self.verifier:
+            about["model"] = {
+                "method": self.verifier.model.info["method"],
+                "max_recall_loss": self.verifier.max_recall_loss,
+                "trained_on": self.trained_on,
+            }
+        return about | self.evaluation.to_json()

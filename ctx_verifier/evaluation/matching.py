@@ -1,5 +1,7 @@
 """Which boxes are true, false or ignored under the `driving` and `voc` rules."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ctx_verifier.arrays import Bools, Ints
@@ -12,6 +14,13 @@ TRUE, FALSE, IGNORED = 1, 0, -1
 COVER_IOU = 0.3
 # KITTI's and COCO's AP give no single truth for a box, so training and other figures borrow one.
 BOX_RULES = {"driving": "driving", "kitti": "driving", "voc": "voc", "coco": "voc"}
+
+
+class Matches(NamedTuple):
+    """For each box: TRUE, FALSE or IGNORED, and the index of the label that it matched, or -1."""
+
+    outcomes: Ints
+    label_index: Ints
 
 
 def objects(labels: Labels) -> Bools:
@@ -39,7 +48,7 @@ def in_dont_care(detections: Detections, labels: Labels) -> Bools:
     return np.asarray((inside > 0.5 * areas(detections.boxes)[:, None]).any(axis=1))
 
 
-def match(detections: Detections, labels: Labels, protocol: str) -> tuple[Ints, Ints]:
+def match(detections: Detections, labels: Labels, protocol: str) -> Matches:
     """Each box's outcome (TRUE, FALSE or IGNORED), and the label that it took or -1."""
     overlap = ious(detections.boxes, labels.boxes)
     near = overlap >= (COVER_IOU if protocol == "driving" else 0.5)
@@ -64,4 +73,4 @@ def match(detections: Detections, labels: Labels, protocol: str) -> tuple[Ints, 
         excused |= detections.boxes[:, 3] - detections.boxes[:, 1] < MIN_HEIGHT
     else:
         excused = (near & same & ~counts).any(axis=1)
-    return np.where(taken >= 0, TRUE, np.where(excused, IGNORED, FALSE)), taken
+    return Matches(np.where(taken >= 0, TRUE, np.where(excused, IGNORED, FALSE)), taken)

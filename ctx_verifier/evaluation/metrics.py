@@ -1,8 +1,73 @@
-"""Figures of a ranking. Each takes the scores and truth of the boxes that are not ignored."""
+"""Each class's boxes ranked by score, and the figures of such a ranking."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from ctx_verifier.arrays import Bools, Floats
+from ctx_verifier.evaluation.matching import IGNORED, TRUE, counted, match
+from ctx_verifier.frames import Detections, canonical_class
+from ctx_verifier.recordings import Labels
+
+LabelledFrame = tuple[Detections, Labels]
+Figures = dict[str, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """The boxes of one class that are true or false, in file order, and the objects to find."""
+
+    scores: Floats
+    true: Bools
+    objects: int
+
+    def figures(self) -> Figures:
+        """AP and the ceiling in percent, and counts of boxes."""
+        found = int(np.count_nonzero(self.true))
+        return {
+            "ap": average_precision(self.scores, self.true, self.objects),
+            "ceiling": 100 * found / self.objects,
+            "false_at_equal_recall": false_boxes_at_equal_recall(self.scores, self.true),
+            "true_boxes": found,
+            "false_boxes": len(self.true) - found,
+            "objects": self.objects,
+        }
+
+
+def rank(
+    images: Iterable[LabelledFrame], classes: Sequence[str], rules: str, *, every: bool = False
+) -> dict[str, Ranking]:
+    """Match every image, and pool the boxes of each given class that has an object to find.
+
+    With `every`, also those that have none.
+    """
+    scores, truths = defaultdict(list), defaultdict(list)
+    objects: Counter[str] = Counter()
+    for detections, labels in images:
+        for name, counts in zip(labels.classes, counted(labels, rules).tolist(), strict=True):
+            objects[canonical_class(name)] += counts
+        outcomes = match(detections, labels, rules)[0].tolist()
+        for name, score, outcome in zip(
+            detections.classes, detections.scores.tolist(), outcomes, strict=True
+        ):
+            if outcome != IGNORED:
+                scores[canonical_class(name)].append(score)
+                truths[canonical_class(name)].append(outcome == TRUE)
+    return {
+        name: Ranking(np.array(scores[name]), np.array(truths[name], dtype=bool), objects[name])
+        for name in classes
+        if every or objects[name]
+    }
+
+
+def of_class(names: Sequence[str], name: str) -> Bools:
+    """(n,) which names are the canonical `name`."""
+    return np.array([canonical_class(other) == name for other in names], dtype=bool)
+
 
 RECALL_CUTS = (80, 85, 90, 95)
 

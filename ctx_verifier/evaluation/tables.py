@@ -5,10 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ctx_verifier.evaluation.downstream import MIN_OBJECTS_PERCENT
-from ctx_verifier.evaluation.evaluate import Evaluation
-from ctx_verifier.evaluation.kitti import DIFFICULTIES
-from ctx_verifier.evaluation.rankings import Figures
-from ctx_verifier.evaluation.study import Study
+from ctx_verifier.evaluation.evaluate import Comparison, Evaluation
+from ctx_verifier.evaluation.metrics import Figures
+from ctx_verifier.evaluation.protocols import DIFFICULTIES
 
 # Each figure's heading and format.
 _COLUMNS = {
@@ -33,41 +32,43 @@ class Table(NamedTuple):
     labels: int = 1
 
 
-def tables(study: Study) -> list[Table]:
+def tables(comparison: Comparison) -> list[Table]:
     """The ranking's figures, and with a verifier those of pruning, tracks and thresholds."""
-    found = [_ranking(study.evaluation)]
-    if study.verifier:
-        found += [_pruning(study.evaluation, study.verifier.max_recall_loss)]
-        found += [_tracks(study.evaluation), _downstream(study.evaluation)]
+    found = [_ranking(comparison.evaluation)]
+    if comparison.verifier:
+        found += [_pruning(comparison.evaluation, comparison.verifier.max_recall_loss)]
+        found += [_tracks(comparison.evaluation), _downstream(comparison.evaluation)]
     return [table for table in found if table.rows]
 
 
-def scope(study: Study) -> str:
+def scope(comparison: Comparison) -> str:
     """What was scored, in one line."""
-    scored = f", of which the {study.labelled_frames} with labels are scored"
+    frames, labelled = comparison.frames, comparison.labelled_frames
+    scored = f", of which the {labelled} with labels are scored" if labelled < frames else ""
     return (
-        f"Protocol: {study.evaluation.protocol}. Sequences: {len(study.recordings)}. "
-        f"Frames: {study.frames}{scored if study.labelled_frames < study.frames else ''}."
+        f"Protocol: {comparison.evaluation.protocol}. Sequences: {len(comparison.recordings)}. "
+        f"Frames: {frames}{scored}."
     )
 
 
-def caveats(study: Study) -> list[str]:
+def caveats(comparison: Comparison) -> list[str]:
     """What a reader must know before trusting the figures."""
     found = []
-    if seen := study.trained_on:
+    if seen := comparison.trained_on:
         found.append(
             f"The model was trained on {len(seen)} of these sequences, so its figures are "
             f"optimistic: {', '.join(seen)}"
         )
     if over := [
-        study.evaluation.names[name]
-        for name, of in study.evaluation.pruning.items()
-        if study.verifier and of.objects_lost > study.verifier.max_recall_loss * of.objects_covered
+        comparison.evaluation.names[name]
+        for name, of in comparison.evaluation.pruning.items()
+        if comparison.verifier
+        and of.objects_lost > comparison.verifier.max_recall_loss * of.objects_covered
     ]:
         found.append(f"Pruning lost more objects than its budget allows: {', '.join(over)}")
     if short := [
-        f"{study.evaluation.names[name]} (at {', '.join(thresholds)})"
-        for name, rows in study.evaluation.downstream.items()
+        f"{comparison.evaluation.names[name]} (at {', '.join(thresholds)})"
+        for name, rows in comparison.evaluation.downstream.items()
         if (thresholds := [f"{row.threshold:g}" for row in rows if row.falls_short])
     ]:
         found.append(
@@ -77,9 +78,11 @@ def caveats(study: Study) -> list[str]:
     return found
 
 
-def as_text(study: Study) -> str:
+def as_text(comparison: Comparison) -> str:
     """Everything, for a terminal."""
-    return "\n\n".join([scope(study), *map(table_text, tables(study)), *caveats(study)])
+    return "\n\n".join(
+        [scope(comparison), *map(table_text, tables(comparison)), *caveats(comparison)]
+    )
 
 
 def table_text(table: Table) -> str:

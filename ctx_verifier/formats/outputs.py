@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ctx_verifier.atomic import atomic_output
 from ctx_verifier.errors import InputError
-from ctx_verifier.formats.kitti_folders import holds_labels
+from ctx_verifier.formats.kitti.files import holds_labels
 
 # In an input folder, these are part of the input.
 _DATA_SUFFIXES = (".txt", ".mcap", ".db3", ".zstd", ".yaml", ".png", ".jpg", ".jpeg")

@@ -7,13 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from ctx_verifier.errors import InputError
-from ctx_verifier.evaluation.label_check import mark_unlabelled
+from ctx_verifier.evaluation.label_check import check_pairing, mark_unlabelled
 from ctx_verifier.formats.bag import bags_in
 from ctx_verifier.formats.coco import CocoResults
-from ctx_verifier.formats.kitti_folders import is_tracking, label_files, text_files
-from ctx_verifier.formats.kitti_object import KittiObject
-from ctx_verifier.formats.kitti_tracking import KittiTracking, with_labels
-from ctx_verifier.formats.pairing import check_pairing
+from ctx_verifier.formats.kitti.files import is_tracking, label_files, text_files
+from ctx_verifier.formats.kitti.readers import KittiObject, KittiTracking, with_labels
 from ctx_verifier.formats.read_options import ReadOptions
 from ctx_verifier.recordings import Recording
 

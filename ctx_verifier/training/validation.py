@@ -13,7 +13,7 @@ from ctx_verifier.arrays import Bools, Floats
 from ctx_verifier.decision.budget import KEEP_ALL, Budget
 from ctx_verifier.decision.rescoring import Rescoring
 from ctx_verifier.evaluation.matching import FALSE
-from ctx_verifier.evaluation.rankings import Image, rank
+from ctx_verifier.evaluation.metrics import LabelledFrame, rank
 from ctx_verifier.frames import Detections
 from ctx_verifier.recordings import Recording
 from ctx_verifier.training.budget import Coverage
@@ -101,7 +101,7 @@ def _images(
     recordings: Sequence[Recording],
     scored: Sequence[tuple[Example, Floats]],
     classes: Sequence[str],
-) -> list[Image]:
+) -> list[LabelledFrame]:
     """Frames with nothing to judge are listed too: their objects are misses."""
     images = [
         (Detections(each.view.boxes, scores, [classes[i] for i in each.view.classes]), each.labels)

@@ -7,8 +7,7 @@ import pytest
 
 from ctx_verifier import Detections, Frame, Labels, Recording
 from ctx_verifier.evaluation.downstream import THRESHOLDS, downstream_figures
-from ctx_verifier.evaluation.evaluate import evaluate
-from ctx_verifier.evaluation.study import Study
+from ctx_verifier.evaluation.evaluate import Comparison, evaluate
 from ctx_verifier.evaluation.tables import caveats
 from support.verdicts import verdict_on
 
@@ -87,7 +86,7 @@ def one_car(raw, published, **options):
     frames = [Frame(Detections([BOX], [score], ["Car"])) for score in raw]
     recordings = [Recording("a", frames, [Labels([BOX], ["Car"])] * len(raw))]
     answers = [verdict_on(at.detections, [new]) for at, new in zip(frames, published, strict=True)]
-    return Study(recordings, evaluate(recordings, [answers], **options))
+    return Comparison(recordings, evaluate(recordings, [answers], **options))
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,10 @@ import pytest
 
 from ctx_verifier import Detections, Frame, Labels, Recording, Verifier
 from ctx_verifier.context.relation_maps import RelationMap
-from ctx_verifier.evaluation.evaluate import evaluate
-from ctx_verifier.evaluation.rankings import Ranking
-from ctx_verifier.evaluation.report.charts import heat_map
-from ctx_verifier.evaluation.report.curves import by_boxes_per_image, precision_recall, reliability
-from ctx_verifier.evaluation.report.page import render
-from ctx_verifier.evaluation.study import Study
+from ctx_verifier.evaluation.charts import heat_map
+from ctx_verifier.evaluation.evaluate import Comparison, evaluate
+from ctx_verifier.evaluation.metrics import Ranking
+from ctx_verifier.evaluation.report import by_boxes_per_image, precision_recall, reliability, render
 from ctx_verifier.formats.images import ImageFolder
 from support.needs import need
 from support.verdicts import verdict_on
@@ -38,8 +36,8 @@ def page(name, images=None):
     found = Detections(BOXES, [0.9, 0.6, 0.3], [name] * 3)
     recordings = [Recording(name, [Frame(found)], [Labels(BOXES[:2], [name] * 2)], ["12"])]
     verdicts = [[verdict_on(found, keep=[True, False, False])]]
-    study = Study(recordings, evaluate(recordings, verdicts), Verifier(), verdicts)
-    return Page(render(study, name, images))
+    comparison = Comparison(recordings, evaluate(recordings, verdicts), Verifier(), verdicts)
+    return Page(render(comparison, name, images))
 
 
 def test_names_stay_text():

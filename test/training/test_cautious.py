@@ -7,8 +7,7 @@ import pytest
 
 from ctx_verifier.context.relation_maps import relation_maps
 from ctx_verifier.errors import InputError
-from ctx_verifier.evaluation.metrics import average_precision
-from ctx_verifier.evaluation.rankings import of_class
+from ctx_verifier.evaluation.metrics import average_precision, of_class
 from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.parts import pack, unpack
 from ctx_verifier.training.cautious import add_combiner, fit, fit_relational

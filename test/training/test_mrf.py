@@ -11,7 +11,7 @@ from ctx_verifier.context.scene import scene_size
 from ctx_verifier.context.view import CannotJudgeError
 from ctx_verifier.decision.svm import SvmRescorer
 from ctx_verifier.errors import InputError
-from ctx_verifier.evaluation.rankings import rank
+from ctx_verifier.evaluation.metrics import rank
 from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.frames import Detections, canonical_class
 from ctx_verifier.training.examples import examples_of

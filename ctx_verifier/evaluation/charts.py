@@ -1,14 +1,31 @@
-"""Line charts and heat maps as inline SVG."""
+"""The report's markup: escaped HTML, and line charts and heat maps as inline SVG."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from html import escape
 
 import numpy as np
 
 from ctx_verifier.arrays import Floats
 from ctx_verifier.context.relation_maps import RelationMap
-from ctx_verifier.evaluation.report.markup import Html, tag
+
+
+class Html(str):
+    """A string that is markup already."""
+
+
+def tag(name: str, /, *children: str, **attributes: object) -> Html:
+    """An element. In attribute names `_` stands for `-`, and a trailing one is dropped."""
+    opening = name + "".join(
+        f' {key.rstrip("_").replace("_", "-")}="{escape(str(value))}"'
+        for key, value in attributes.items()
+    )
+    if name in ("img", "meta"):
+        return Html(f"<{opening}>")
+    content = "".join(child if isinstance(child, Html) else escape(child) for child in children)
+    return Html(f"<{opening}>{content}</{name}>")
+
 
 _LEFT, _TOP, _WIDTH, _HEIGHT = 52, 10, 256, 200
 _SHADES = 32

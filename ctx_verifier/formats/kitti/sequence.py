@@ -9,10 +9,10 @@ from typing import Any
 from numpy.typing import NDArray
 
 from ctx_verifier.errors import InputError
+from ctx_verifier.evaluation.label_check import check_pairing
 from ctx_verifier.formats.bag import is_bag
 from ctx_verifier.formats.images import IMAGE_SUFFIXES, read_image
-from ctx_verifier.formats.kitti_tracking import KittiTracking
-from ctx_verifier.formats.pairing import check_pairing
+from ctx_verifier.formats.kitti.readers import KittiTracking
 from ctx_verifier.formats.read_options import ReadOptions
 from ctx_verifier.formats.sources import open_files
 from ctx_verifier.frames import Camera, Detections, Frame

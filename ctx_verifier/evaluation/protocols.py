@@ -1,18 +1,21 @@
-"""The KITTI object benchmark's 2D AP: easy, moderate and hard, at 11 and 40 recall points."""
+"""Each protocol's figures. `kitti` and `coco` follow their benchmarks' own evaluators."""
 
 from __future__ import annotations
 
+import contextlib
+import io
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ctx_verifier.arrays import Bools, Floats
 from ctx_verifier.evaluation.matching import objects
-from ctx_verifier.evaluation.rankings import Figures, Image, of_class
-from ctx_verifier.frames import canonical_class
+from ctx_verifier.evaluation.metrics import Figures, LabelledFrame, of_class, rank
+from ctx_verifier.frames import Detections, canonical_class
 from ctx_verifier.geometry import areas, intersections, ious
+from ctx_verifier.recordings import Labels
 
 # The least height in pixels, and the most occlusion and truncation, of an object that counts.
 DIFFICULTIES = {"easy": (40, 0, 0.15), "moderate": (25, 1, 0.3), "hard": (25, 2, 0.5)}
@@ -37,7 +40,20 @@ class _Contest(NamedTuple):
     overlaps: dict[int, float]
 
 
-def kitti_figures(images: Sequence[Image], classes: Sequence[str]) -> dict[str, Figures]:
+def score(
+    images: Sequence[LabelledFrame], classes: Sequence[str], protocol: str
+) -> dict[str, Figures]:
+    """One protocol's figures for the given canonical classes."""
+    if not images or not classes:
+        return {}
+    if protocol == "kitti":
+        return kitti_figures(images, classes)
+    if protocol == "coco":
+        return coco_figures(images, classes)
+    return {name: ranking.figures() for name, ranking in rank(images, classes, protocol).items()}
+
+
+def kitti_figures(images: Sequence[LabelledFrame], classes: Sequence[str]) -> dict[str, Figures]:
     """Each labelled class's AP in percent, as `ap11_easy` ... `ap40_hard`."""
     boxes = np.concatenate([detections.boxes for detections, _ in images])
     scores = np.concatenate([detections.scores for detections, _ in images])
@@ -73,7 +89,7 @@ def kitti_figures(images: Sequence[Image], classes: Sequence[str]) -> dict[str, 
     return results
 
 
-def _objects(images: Sequence[Image], name: str, least_iou: float) -> Iterator[_Object]:
+def _objects(images: Sequence[LabelledFrame], name: str, least_iou: float) -> Iterator[_Object]:
     first_box = 0
     for detections, labels in images:
         kinds = map(canonical_class, labels.classes)
@@ -90,7 +106,7 @@ def _objects(images: Sequence[Image], name: str, least_iou: float) -> Iterator[_
         first_box += len(detections)
 
 
-def _in_dont_care(image: Image, least_share: float) -> Bools:
+def _in_dont_care(image: LabelledFrame, least_share: float) -> Bools:
     detections, labels = image
     inside = intersections(detections.boxes, labels.boxes[~objects(labels)])
     excused: Bools = inside.max(axis=1, initial=0) > least_share * areas(detections.boxes)
@@ -137,3 +153,48 @@ def _cuts(contests: list[_Contest], scores: Floats, valid: Bools) -> Floats:
             cuts.append(score)
             target += 1 / _STEPS
     return np.array(cuts)
+
+
+def coco_figures(images: Sequence[LabelledFrame], classes: Sequence[str]) -> dict[str, Figures]:
+    """Each labelled class's AP over IoU 0.5 to 0.95, AP50 and AP75, in percent."""
+    # Imported here, as only this protocol needs it and a ROS install may lack it.
+    from pycocotools.coco import COCO
+    from pycocotools.cocoeval import COCOeval
+
+    categories = {name: number for number, name in enumerate(classes)}
+    found, truth = COCO(), COCO()
+    # pycocotools reports its progress on standard output, which belongs to the result.
+    with contextlib.redirect_stdout(io.StringIO()):
+        for data, side in ((found, 0), (truth, 1)):
+            entries = (
+                {**entry, "image_id": number}
+                for number, image in enumerate(images)
+                for entry in _entries(image[side], categories)
+            )
+            data.dataset = {
+                "images": [{"id": number} for number in range(len(images))],
+                "categories": [{"id": number} for number in categories.values()],
+                # pycocotools takes an id of 0 for "not matched".
+                "annotations": [{**entry, "id": number} for number, entry in enumerate(entries, 1)],
+            }
+            data.createIndex()
+        scorer = COCOeval(truth, found, "bbox")
+        scorer.params.areaRng, scorer.params.maxDets = scorer.params.areaRng[:1], [100]
+        scorer.evaluate()
+        scorer.accumulate()
+    by_iou = 100 * scorer.eval["precision"][..., 0, 0].mean(axis=1).T
+    return {
+        name: {"ap": float(ap.mean()), "ap50": float(ap[0]), "ap75": float(ap[5])}
+        for name, ap in zip(classes, by_iou, strict=True)
+        if ap[0] >= 0
+    }
+
+
+def _entries(boxes: Detections | Labels, categories: dict[str, int]) -> Iterator[dict[str, Any]]:
+    key, values = ("iscrowd", boxes.crowd) if isinstance(boxes, Labels) else ("score", boxes.scores)
+    for name, (x1, y1, x2, y2), value in zip(
+        map(canonical_class, boxes.classes), boxes.boxes.tolist(), values.tolist(), strict=True
+    ):
+        if name in categories:
+            box, area = [x1, y1, x2 - x1, y2 - y1], (x2 - x1) * (y2 - y1)
+            yield {"category_id": categories[name], "bbox": box, "area": area, key: value}
