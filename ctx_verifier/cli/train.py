@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> None:
     model.save(args.output)
     for warning in model.info["warnings"]:
         _log.warning("%s", warning)
-    frames = sum(len(recording.frames) for recording in recordings)
+    frames = sum(len(recording.labelled) for recording in recordings)
     print(
         f"Trained the {settings.method} method for {', '.join(model.classes)} on "
         f"{options.plural(frames, 'frame')} of {options.plural(len(recordings), 'sequence')}, "

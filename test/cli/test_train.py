@@ -32,6 +32,14 @@ def test_options_override_the_config_and_evaluate_knows_the_training_data(
     assert figures["model"]["trained_on"] == ["0002"]
 
 
+def test_the_summary_counts_only_labelled_frames(capsys, tmp_path, streets):
+    for file in streets[1].iterdir():
+        rows = file.read_text().splitlines(keepends=True)
+        write(file, *(row for row in rows if int(row.split()[0]) % 3 == 0))
+    said = succeed(capsys, "train", *streets, "-o", tmp_path / "model.npz", "--jobs=1")
+    assert "on 80 frames of 4 sequences" in said.out
+
+
 def test_a_scene_term_is_learned_from_images_and_then_needs_them(capsys, tmp_path):
     need("cv2")
     import cv2
