@@ -12,6 +12,7 @@ from ctx_verifier.cli import options
 if TYPE_CHECKING:
     from ctx_verifier.model import Model
 
+# The heading of each validation figure that is shown.
 _FIGURES = {
     "raw_ap": "raw AP",
     "ap": "AP",

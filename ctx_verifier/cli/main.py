@@ -27,6 +27,23 @@ COMMANDS = {
 }
 
 
+# What to tell a user who lacks a module that only some commands need.
+_ROS = "ROS 2 with vision_msgs: source your ROS, or run `make setup` in the checkout"
+_BAGS = "rosbags and mcap, which apt lacks: pip install 'rosbags>=0.11.9,<0.12' mcap"
+_NEEDS = {
+    "cv2": "OpenCV: pip install opencv-python-headless, or apt install python3-opencv",
+    "mcap": _BAGS,
+    "rosbags": _BAGS,
+    "zstandard": _BAGS,
+    "rclpy": _ROS,
+    "rcl_interfaces": _ROS,
+    "diagnostic_msgs": _ROS,
+    "sensor_msgs": _ROS,
+    "std_msgs": _ROS,
+    "vision_msgs": _ROS,
+}
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
@@ -88,7 +105,7 @@ def _parser(words: list[str]) -> argparse.ArgumentParser:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
-        if words[:1] == [name]:
+        if words[:1] == [name]:  # Only the chosen command is imported, for a quick start.
             module = import_module(f"ctx_verifier.cli.{name}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
@@ -97,29 +114,8 @@ def _parser(words: list[str]) -> argparse.ArgumentParser:
 
 def _one_line(error: Exception) -> str:
     if isinstance(error, ModuleNotFoundError):
-        return advice(error)
+        module = (error.name or "").partition(".")[0]
+        return f"this needs {_NEEDS.get(module, f'the Python module {module}, which is missing')}"
     if isinstance(error, OSError) and error.filename is not None:
         return f"{error.filename2 or error.filename}: {error.strerror}"
     return " ".join(str(error).splitlines())
-
-
-_ROS = "ROS 2 with vision_msgs: source your ROS, or run `make setup` in the checkout"
-_BAGS = "rosbags and mcap, which apt lacks: pip install 'rosbags>=0.11.9,<0.12' mcap"
-_NEEDS = {
-    "cv2": "OpenCV: pip install opencv-python-headless, or apt install python3-opencv",
-    "mcap": _BAGS,
-    "rosbags": _BAGS,
-    "zstandard": _BAGS,
-    "rclpy": _ROS,
-    "rcl_interfaces": _ROS,
-    "diagnostic_msgs": _ROS,
-    "sensor_msgs": _ROS,
-    "std_msgs": _ROS,
-    "vision_msgs": _ROS,
-}
-
-
-def advice(error: ModuleNotFoundError) -> str:
-    """One line that says what is missing, and how to install it."""
-    module = (error.name or "").partition(".")[0]
-    return f"this needs {_NEEDS.get(module, f'the Python module {module}, which is missing')}"

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 DETECTIONS_HELP = "a KITTI tracking file or folder, a KITTI object folder, COCO results or a bag"
 LABELS_HELP = "a KITTI label file or folder, or a COCO instances file"
 PROTOCOLS = ("driving", "kitti", "voc", "coco")
+# The arguments that name something to read.
 _INPUTS = (
     "detections",
     "labels",
@@ -88,7 +89,7 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     add("--image-info", type=Path, metavar="JSON", help="the instances file of COCO results")
     add("--drives", type=Path, metavar="CSV", help="the drive of each KITTI object image")
     add("--jobs", type=job_count, metavar="N", help="processes to use (default: one a core)")
-    add_bag_options(parser)
+    _add_bag_options(parser)
 
 
 def read_options(args: argparse.Namespace) -> ReadOptions:
@@ -97,8 +98,50 @@ def read_options(args: argparse.Namespace) -> ReadOptions:
     from ctx_verifier.frames import Camera
 
     camera = Camera(*args.image_size) if args.image_size else None
-    bag = bag_options(args, camera)
+    bag = _bag_options(args, camera)
     return ReadOptions(args.sequences, camera, args.fps, args.image_info, args.drives, bag)
+
+
+def _add_bag_options(parser: argparse.ArgumentParser) -> None:
+    """These mirror the node's parameters."""
+    add = parser.add_argument_group("bags").add_argument
+    add("--topic", help="the Detection2DArray topic, if there are several")
+    add("--camera-topic", metavar="TOPIC", help="the detector's image or camera_info topic")
+    add("--class-names", metavar="NAMES", help="for numeric ids: coco80, coco91, voc or a,b,c")
+    add("--network-size", type=image_size, metavar="WxH", help="for boxes in network pixels")
+    add("--network-fit", metavar="FIT", help="with --network-size: stretch, letterbox or pad")
+    add("--frame-per-message", action="store_true", help="message n is the labels' frame n")
+    add(
+        "--output-namespace",
+        default="/ctx_verifier",
+        metavar="NAME",
+        help="for the topics that verify adds (default: %(default)s)",
+    )
+
+
+def _bag_options(args: argparse.Namespace, camera: Camera | None) -> BagOptions:
+    """How the user asks for a bag to be read."""
+    from ctx_verifier.formats.bag import BagOptions
+    from ctx_verifier.formats.class_lists import class_table
+    from ctx_verifier.formats.dialect import NETWORK_FITS, NetworkInput
+    from ctx_verifier.frames import Camera
+
+    network = None
+    if args.network_size or args.network_fit:
+        if not args.network_size or args.network_fit not in NETWORK_FITS:
+            raise InputError(
+                f"network pixels need --network-size and --network-fit {'|'.join(NETWORK_FITS)}"
+            )
+        network = NetworkInput(Camera(*args.network_size), args.network_fit)
+    return BagOptions(
+        args.topic,
+        args.camera_topic,
+        camera,
+        class_table(args.class_names or ""),
+        network,
+        args.frame_per_message,
+        args.output_namespace,
+    )
 
 
 def input_paths(args: argparse.Namespace) -> list[Path]:
@@ -198,45 +241,3 @@ def warn_of(notices: Mapping[Notice, int]) -> None:
 def plural(count: int, noun: str) -> str:
     """`1 frame`, `1,200 frames`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def add_bag_options(parser: argparse.ArgumentParser) -> None:
-    """The options that `bag_options` reads."""
-    add = parser.add_argument_group("bags").add_argument
-    add("--topic", help="the Detection2DArray topic, if there are several")
-    add("--camera-topic", metavar="TOPIC", help="the detector's image or camera_info topic")
-    add("--class-names", metavar="NAMES", help="for numeric ids: coco80, coco91, voc or a,b,c")
-    add("--network-size", type=image_size, metavar="WxH", help="for boxes in network pixels")
-    add("--network-fit", metavar="FIT", help="with --network-size: stretch, letterbox or pad")
-    add("--frame-per-message", action="store_true", help="message n is the labels' frame n")
-    add(
-        "--output-namespace",
-        default="/ctx_verifier",
-        metavar="NAME",
-        help="for the topics that verify adds (default: %(default)s)",
-    )
-
-
-def bag_options(args: argparse.Namespace, camera: Camera | None) -> BagOptions:
-    """How the user asks for a bag to be read."""
-    from ctx_verifier.formats.bag import BagOptions
-    from ctx_verifier.formats.class_lists import class_table
-    from ctx_verifier.formats.dialect import NETWORK_FITS, NetworkInput
-    from ctx_verifier.frames import Camera
-
-    network = None
-    if args.network_size or args.network_fit:
-        if not args.network_size or args.network_fit not in NETWORK_FITS:
-            raise InputError(
-                f"network pixels need --network-size and --network-fit {'|'.join(NETWORK_FITS)}"
-            )
-        network = NetworkInput(Camera(*args.network_size), args.network_fit)
-    return BagOptions(
-        args.topic,
-        args.camera_topic,
-        camera,
-        class_table(args.class_names or ""),
-        network,
-        args.frame_per_message,
-        args.output_namespace,
-    )

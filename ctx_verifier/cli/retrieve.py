@@ -1,4 +1,4 @@
-"""Find the pairs of boxes that relate most as a given pair does, and draw them."""
+"""`ctx-verifier retrieve`: find and draw the pairs of boxes arranged most like a given pair."""
 
 from __future__ import annotations
 
@@ -17,16 +17,17 @@ if TYPE_CHECKING:
     from ctx_verifier.recordings import Recording
     from ctx_verifier.retrieval import Hit, Pair
 
-_MOST = 300
+_MAX_TOP = 300  # The most pairs on one contact sheet, which is built in memory.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """The arguments of `retrieve`."""
     add = parser.add_argument
     add("detections", type=Path, metavar="DETECTIONS", help=options.DETECTIONS_HELP)
     add("--model", required=True, help="a model trained with --method mrf")
     add("--query", required=True, metavar="[SEQUENCE/]FRAME", help="a frame number or image name")
-    add("--boxes", type=_two, metavar="I,J", help="its boxes, from 0 (default: the two surest)")
+    add(
+        "--boxes", type=_box_pair, metavar="I,J", help="its boxes, from 0 (default: the two surest)"
+    )
     add("-o", "--output", type=Path, metavar="SHEET", help="the contact sheet, .png or .jpg")
     add("--top", type=int, default=11, metavar="N", help="how many pairs (default: 11)")
     add("--any-class", action="store_true", help="also rank pairs of other classes")
@@ -52,11 +53,13 @@ def run(args: argparse.Namespace) -> None:
     from ctx_verifier.formats.sources import read_recordings
     from ctx_verifier.retrieval import retrieve
 
-    _check(args)
+    _check_options(args)
     model = options.load_model(args)
     recordings = read_recordings(args.detections, None, options.read_options(args))
     query = _query(recordings, args.query, args.boxes)
-    weight = 0.5 * bool(args.scene_model) if args.scene_weight is None else args.scene_weight
+    weight = args.scene_weight
+    if weight is None:
+        weight = 0.5 if args.scene_model else 0.0
     hits = retrieve(
         model,
         options.add_scenes(args, recordings) if weight else recordings,
@@ -76,7 +79,7 @@ def run(args: argparse.Namespace) -> None:
         print("no other frame has such a pair; try --any-class or a lower --min-probability")
 
 
-def _two(text: str) -> tuple[int, int]:
+def _box_pair(text: str) -> tuple[int, int]:
     numbers = re.fullmatch(r"(\d{1,9}), ?(\d{1,9})", text.strip())
     if numbers is None:
         raise argparse.ArgumentTypeError(f"expected two box numbers, such as 0,2, not {text!r}")
@@ -89,11 +92,11 @@ def _share(text: str) -> float:
     return float(text)
 
 
-def _check(args: argparse.Namespace) -> None:
+def _check_options(args: argparse.Namespace) -> None:
     from ctx_verifier.formats.outputs import check_output_file
 
-    if not 1 <= args.top <= _MOST:
-        raise InputError(f"--top is from 1 to {_MOST}, not {args.top}")
+    if not 1 <= args.top <= _MAX_TOP:
+        raise InputError(f"--top is from 1 to {_MAX_TOP}, not {args.top}")
     if args.scene_weight and not args.scene_model:
         raise InputError("--scene-weight needs --images and --scene-model")
     if args.output:
@@ -168,4 +171,4 @@ def _tiles(
         size = (frame.camera.height, frame.camera.width, 3)
         image = read_image(path) if path else np.full(size, 90, dtype=np.uint8)
         title = f"{heading}  {recording.name}/{name}" + ("" if path else "  (no image)")
-        yield Tile(image, frame.detections.select(np.array(pair[2:])), title)
+        yield Tile(image, frame.detections.select(np.array([pair.first, pair.second])), title)

@@ -4,13 +4,22 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from ctx_verifier.cli import options
 from ctx_verifier.errors import InputError
 
 if TYPE_CHECKING:
     from ctx_verifier.verifier import Verifier
+
+
+class _Counts(NamedTuple):
+    """passed: the boxes that could not be judged, and are written unchanged."""
+
+    frames: int
+    boxes: int
+    kept: int
+    passed: int
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,14 +39,15 @@ def run(args: argparse.Namespace) -> None:
 
     refuse_overwrite(Path(args.output), *options.input_paths(args))
     verifier = options.make_verifier(args, prune=not args.keep_all)
-    frames, boxes, kept, passed = (_bag if is_bag(args.detections) else _files)(args, verifier)
+    verify = _verify_bag if is_bag(args.detections) else _verify_files
+    frames, boxes, kept, passed = verify(args, verifier)
     print(
         f"{options.plural(frames, 'frame')}: kept {kept:,} of {boxes:,} boxes "
         f"({passed:,} passed unchanged), pruned {boxes - kept:,}. Wrote {args.output}"
     )
 
 
-def _files(args: argparse.Namespace, verifier: Verifier) -> tuple[int, int, int, int]:
+def _verify_files(args: argparse.Namespace, verifier: Verifier) -> _Counts:
     from ctx_verifier.evaluation.runs import count_notices, verify_recordings
     from ctx_verifier.formats.outputs import write_file, write_folder
     from ctx_verifier.formats.sources import open_files
@@ -54,13 +64,15 @@ def _files(args: argparse.Namespace, verifier: Verifier) -> tuple[int, int, int,
         write_file(output, texts[args.detections])
     options.warn_of(count_notices(verdicts))
     answers = [verdict for run in verdicts for verdict in run]
-    boxes = sum(len(verdict.keep) for verdict in answers)
-    kept = sum(verdict.keep.tolist().count(True) for verdict in answers)
-    passed = sum(verdict.judged.tolist().count(False) for verdict in answers)
-    return len(answers), boxes, kept, passed
+    return _Counts(
+        frames=len(answers),
+        boxes=sum(len(verdict.input) for verdict in answers),
+        kept=sum(int(verdict.keep.sum()) for verdict in answers),
+        passed=sum(int((~verdict.judged).sum()) for verdict in answers),
+    )
 
 
-def _bag(args: argparse.Namespace, verifier: Verifier) -> tuple[int, int, int, int]:
+def _verify_bag(args: argparse.Namespace, verifier: Verifier) -> _Counts:
     from ctx_verifier.context.scene import scene_size
     from ctx_verifier.formats.bag import bag_name
     from ctx_verifier.formats.bag.verify import verify_bag
@@ -68,8 +80,8 @@ def _bag(args: argparse.Namespace, verifier: Verifier) -> tuple[int, int, int, i
     if scene_size(verifier.model.method.evidence):
         raise InputError(f"{args.model}: has a scene term; play the bag through the node instead")
     reading = options.read_options(args)
-    reading.pick([bag_name(args.detections)], args.detections)
+    reading.pick([bag_name(args.detections)], args.detections)  # Checks --sequences.
     bag = reading.bag
     done = verify_bag(args.detections, Path(args.output), verifier, bag, options.show_progress())
     options.warn_of(done.notices)
-    return done.frames, done.boxes, done.kept, done.passed
+    return _Counts(done.frames, done.boxes, done.kept, done.passed)

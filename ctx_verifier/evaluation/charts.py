@@ -10,9 +10,15 @@ import numpy as np
 from ctx_verifier.arrays import Floats
 from ctx_verifier.context.relation_maps import RelationMap
 
+_LEFT, _TOP, _WIDTH, _HEIGHT = 52, 10, 256, 200  # The plot area, in SVG units.
+_SHADES = 32  # A heat map's colour steps. Each is one SVG path, so more make a larger page.
+_RED, _WHITE, _BLUE = (178, 24, 43), (247, 247, 247), (33, 102, 172)
+
+Ticks = Iterable[tuple[float, str]]  # Each tick's place along its axis, from 0 to 1, and its text.
+
 
 class Html(str):
-    """A string that is markup already."""
+    """A string that is markup already. `tag` escapes every other string."""
 
 
 def tag(name: str, /, *children: str, **attributes: object) -> Html:
@@ -27,11 +33,6 @@ def tag(name: str, /, *children: str, **attributes: object) -> Html:
     return Html(f"<{opening}>{content}</{name}>")
 
 
-_LEFT, _TOP, _WIDTH, _HEIGHT = 52, 10, 256, 200
-_SHADES = 32
-Ticks = Iterable[tuple[float, str]]
-
-
 def line_chart(
     caption: str,
     axes: tuple[str, str],
@@ -44,7 +45,8 @@ def line_chart(
     """Lines by style name, the first on top, with x from 0 to 1 and y from `floor` to 1."""
     marks = []
     for style, (x, y) in reversed(list(lines.items())):
-        points = list(zip(_x(x).round(1), _y((y - floor) / (1 - floor)).round(1), strict=True))
+        across, down = _LEFT + x * _WIDTH, _TOP + (1 - (y - floor) / (1 - floor)) * _HEIGHT
+        points = list(zip(across.round(1), down.round(1), strict=True))
         marks.append(tag("polyline", points=" ".join(f"{a},{b}" for a, b in points), class_=style))
         if dots and style != "ideal":
             marks += [tag("circle", cx=a, cy=b, r=2.5, class_=style) for a, b in points]
@@ -76,6 +78,7 @@ def heat_map(relation: RelationMap) -> Html:
 
 
 def _cell_ticks(centres: Floats) -> Ticks:
+    """Ticks at the ends and quarters of a heat map's axis. Adding 0 turns -0 into 0."""
     last = len(centres) - 1
     cells = sorted({0, last // 4, last // 2, last - last // 4, last})
     rounded = [float(f"{centres[cell]:.3g}") for cell in cells]
@@ -86,8 +89,8 @@ def _cell_ticks(centres: Floats) -> Ticks:
 
 
 def _colour(value: float) -> str:
-    stops = ((178, 247, 33), (24, 247, 102), (43, 247, 172))
-    return "#" + "".join(f"{round(np.interp(value, (0, 0.5, 1), stop)):02x}" for stop in stops)
+    channels = zip(_RED, _WHITE, _BLUE, strict=True)
+    return "#" + "".join(f"{round(np.interp(value, (0, 0.5, 1), each)):02x}" for each in channels)
 
 
 def _svg(
@@ -108,11 +111,3 @@ def _svg(
     ]
     size = f"0 0 {_LEFT + _WIDTH + 14} {bottom + 40}"
     return tag("svg", *frame, *marks, viewBox=size, role="img", aria_label=caption)
-
-
-def _x(shares: Floats) -> Floats:
-    return _LEFT + shares * _WIDTH
-
-
-def _y(shares: Floats) -> Floats:
-    return _TOP + (1 - shares) * _HEIGHT

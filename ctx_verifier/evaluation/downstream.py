@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
-from ctx_verifier.arrays import Bools, Floats, Ints
+from ctx_verifier.arrays import Bools, Floats
 from ctx_verifier.evaluation.matching import covers, in_dont_care
 from ctx_verifier.frames import Detections, canonical_class
 from ctx_verifier.recordings import Labels, Recording
 from ctx_verifier.verdict import Verdict
 
-THRESHOLDS = (0.3, 0.5, 0.7, 0.85)
+THRESHOLDS = (0.3, 0.5, 0.7, 0.85)  # Where stacks commonly cut the score, as a probability.
 MIN_OBJECTS_PERCENT = 99  # Of the raw boxes' objects. A class that is given fewer is named.
 
 
@@ -65,6 +67,24 @@ class ThresholdFigures:
         return 100 * self.objects < MIN_OBJECTS_PERCENT * self.raw_objects
 
 
+class _Object(NamedTuple):
+    """One label in one frame. track: its id, or -1."""
+
+    drive: int
+    frame: int
+    row: int
+    track: int
+
+
+class _Box(NamedTuple):
+    """One box, with its scores as probabilities. A pruned box is published at minus infinity."""
+
+    raw_score: float
+    published_score: float
+    covered: list[_Object]
+    on_nothing: bool
+
+
 def as_probabilities(scores: Floats, score_scale: str) -> Floats:
     """Scores from 0 to 1, which is where the thresholds apply."""
     if score_scale == "probability":
@@ -76,72 +96,51 @@ def downstream_figures(
     recordings: Sequence[Recording], verdicts: Sequence[Sequence[Verdict]], score_scale: str
 ) -> dict[str, list[ThresholdFigures]]:
     """The figures at each of THRESHOLDS for each class that has boxes, by canonical name."""
-    frames = [
-        (drive, index, answers[index], labels)
-        for drive, (recording, answers) in enumerate(zip(recordings, verdicts, strict=True))
-        for index, labels in recording.labelled.items()
-        if len(answers[index].input)
-    ]
-    if not frames:
-        return {}
-    drives, indices, answers, truths = zip(*frames, strict=True)
-    names = np.array([canonical_class(name) for each in answers for name in each.input.classes])
-    raw = as_probabilities(np.concatenate([each.input.scores for each in answers]), score_scale)
-    published = as_probabilities(np.concatenate([each.scores for each in answers]), score_scale)
-    published[~np.concatenate([each.keep for each in answers])] = -np.inf
-    on_nothing, boxes, objects = _pooled_hits([each.input for each in answers], truths)
-    counts = [len(labels) for labels in truths]
-    tracks = _number_tracks(
-        np.repeat(drives, counts), np.concatenate([labels.tracks for labels in truths])
+    boxes: dict[str, list[_Box]] = defaultdict(list)
+    for drive, (recording, answers) in enumerate(zip(recordings, verdicts, strict=True)):
+        for frame, labels in recording.labelled.items():
+            verdict = answers[frame]
+            hits = Hits.of(verdict.input, labels)
+            raw = as_probabilities(verdict.input.scores, score_scale)
+            published = np.where(
+                verdict.keep, as_probabilities(verdict.scores, score_scale), -np.inf
+            )
+            objects = [_Object(drive, frame, *label) for label in enumerate(labels.tracks.tolist())]
+            for row, name in enumerate(verdict.input.classes):
+                covered = list(compress(objects, hits.covers[row]))
+                box = _Box(raw[row], published[row], covered, bool(hits.on_nothing[row]))
+                boxes[canonical_class(name)].append(box)
+    return {
+        name: [_figures_at(threshold, boxes[name]) for threshold in THRESHOLDS]
+        for name in sorted(boxes)
+    }
+
+
+def _figures_at(threshold: float, boxes: list[_Box]) -> ThresholdFigures:
+    raw = [box for box in boxes if box.raw_score >= threshold]
+    published = [box for box in boxes if box.published_score >= threshold]
+    raw_objects = {each for box in raw for each in box.covered}
+    objects = {each for box in published for each in box.covered}
+    raw_first, first = _first_frames(raw_objects), _first_frames(objects)
+    on_time = sum(first.get(track, np.inf) <= frame + 1 for track, frame in raw_first.items())
+    return ThresholdFigures(
+        threshold=threshold,
+        raw_objects=len(raw_objects),
+        objects=len(objects),
+        objects_percent=100 * len(objects) / len(raw_objects) if raw_objects else None,
+        objects_lost=len(raw_objects - objects),
+        raw_boxes_on_nothing=sum(box.on_nothing for box in raw),
+        boxes_on_nothing=sum(box.on_nothing for box in published),
+        tracks=len(raw_first),
+        tracks_on_time=on_time,
+        tracks_on_time_percent=100 * (on_time / len(raw_first)) if raw_first else None,
     )
-    frame_of = np.repeat(indices, counts)
-
-    def at(threshold: float, own: Bools) -> ThresholdFigures:
-        before, after = own & (raw >= threshold), own & (published >= threshold)
-        raw_covered, covered = np.unique(objects[before[boxes]]), np.unique(objects[after[boxes]])
-        due, first = (_first_frames(each, tracks, frame_of) for each in (raw_covered, covered))
-        on_time = first[due < np.inf] <= due[due < np.inf] + 1
-        return ThresholdFigures(
-            threshold=threshold,
-            raw_objects=len(raw_covered),
-            objects=len(covered),
-            objects_percent=100 * len(covered) / len(raw_covered) if len(raw_covered) else None,
-            objects_lost=len(np.setdiff1d(raw_covered, covered, assume_unique=True)),
-            raw_boxes_on_nothing=int(np.count_nonzero(before & on_nothing)),
-            boxes_on_nothing=int(np.count_nonzero(after & on_nothing)),
-            tracks=len(on_time),
-            tracks_on_time=int(np.count_nonzero(on_time)),
-            tracks_on_time_percent=100 * float(on_time.mean()) if len(on_time) else None,
-        )
-
-    masks = ((name, names == name) for name in np.unique(names).tolist())
-    return {name: [at(threshold, own) for threshold in THRESHOLDS] for name, own in masks}
 
 
-def _pooled_hits(found: Sequence[Detections], truths: Sequence[Labels]) -> tuple[Bools, Ints, Ints]:
-    """Over all frames' rows end to end: the boxes on nothing, and each covering (box, label)."""
-    on_nothing, boxes, objects, box_count, label_count = [], [], [], 0, 0
-    for detections, labels in zip(found, truths, strict=True):
-        hits = Hits.of(detections, labels)
-        rows, columns = hits.covers.nonzero()
-        on_nothing.append(hits.on_nothing)
-        boxes.append(box_count + rows)
-        objects.append(label_count + columns)
-        box_count, label_count = box_count + len(detections), label_count + len(labels)
-    return np.concatenate(on_nothing), np.concatenate(boxes), np.concatenate(objects)
-
-
-def _number_tracks(drives: Ints, ids: Ints) -> Ints:
-    """Numbers from 0 that no two drives share, and -1 for a label without a track."""
-    distinct, ranks = np.unique(ids, return_inverse=True)
-    numbers = np.unique(drives * len(distinct) + ranks, return_inverse=True)[1]
-    return np.where(ids < 0, -1, numbers)
-
-
-def _first_frames(covered: Ints, tracks: Ints, frame_of: Ints) -> Floats:
-    """For each track, the first frame in which it is among the covered labels, or infinity."""
-    tracked = covered[tracks[covered] >= 0]
-    first = np.full(tracks.max(initial=-1) + 1, np.inf)
-    seen, starts = np.unique(tracks[tracked], return_index=True)
-    first[seen] = frame_of[tracked[starts]]
+def _first_frames(objects: set[_Object]) -> dict[tuple[int, int], int]:
+    """The first frame of each track among the objects, by drive and track id."""
+    first: dict[tuple[int, int], int] = {}
+    for drive, frame, _, track in objects:
+        if track >= 0:
+            first[drive, track] = min(frame, first.get((drive, track), frame))
     return first

@@ -71,77 +71,9 @@ class Evaluation:
         }
 
 
-def evaluate(
-    recordings: Sequence[Recording],
-    verdicts: Sequence[Sequence[Verdict]] | None = None,
-    protocol: str = "driving",
-    *,
-    every_class: bool = False,
-    score_scale: str | None = None,
-    progress: bool = False,
-) -> Evaluation:
-    """Score labelled recordings, and the verdicts on their frames if given.
-
-    The classes scored are those that the detector reports, or with `every_class` all labelled ones.
-    score_scale: the detector's, for the downstream thresholds; found from its scores when None.
-    """
-    if protocol not in BOX_RULES:
-        raise InputError(f"the protocol is one of {', '.join(BOX_RULES)}, not {protocol!r}")
-    stages = images_by_stage(recordings, verdicts)
-    check_labels(recordings)
-    detected = _spellings([name for found, _ in stages["raw"] for name in found.classes])
-    labelled = _spellings([name for _, labels in stages["raw"] for name in labels.classes])
-    labelled.pop(DONT_CARE, None)
-    classes = sorted({*detected, *(labelled if every_class or not detected else ())})
-    scored = [name for name in classes if name in labelled]
-    steps = tqdm(stages.items(), "scoring", unit="stage", leave=False, disable=not progress)
-    figures = {stage: score(images, scored, protocol) for stage, images in steps}
-    return Evaluation(
-        protocol,
-        {name: labelled.get(name) or detected[name] for name in classes},
-        pruning=pruning_figures(recordings, verdicts, BOX_RULES[protocol]) if verdicts else {},
-        downstream=_downstream(recordings, verdicts, score_scale) if verdicts else {},
-        **figures,
-    )
-
-
-def _downstream(
-    recordings: Sequence[Recording], verdicts: Sequence[Sequence[Verdict]], stated: str | None
-) -> dict[str, list[ThresholdFigures]]:
-    frames = [frame for recording in recordings for frame in recording.frames]
-    return downstream_figures(recordings, verdicts, stated or score_scale_of(frames, None))
-
-
-def images_by_stage(
-    recordings: Sequence[Recording], verdicts: Sequence[Sequence[Verdict]] | None
-) -> dict[str, list[LabelledFrame]]:
-    """Each labelled frame's boxes and labels: `raw`, and with verdicts `verified` and `pruned`."""
-    for recording in recordings:
-        if recording.labels is None or (recording.frames and not recording.labelled):
-            raise InputError(f"{recording.name}: has no labels to be scored against")
-    labels = [entry for recording in recordings for entry in recording.labels or ()]
-    stages: dict[str, list[Detections]] = {
-        "raw": [frame.detections for recording in recordings for frame in recording.frames]
-    }
-    if verdicts is not None:
-        answers = [verdict for run in verdicts for verdict in run]
-        stages["verified"] = [verdict.input.with_scores(verdict.scores) for verdict in answers]
-        stages["pruned"] = [verdict.detections for verdict in answers]
-    return {
-        stage: [
-            (boxes, truth) for boxes, truth in zip(found, labels, strict=True) if truth is not None
-        ]
-        for stage, found in stages.items()
-    }
-
-
-def _spellings(names: list[str]) -> dict[str, str]:
-    return {canonical_class(name): name for name in reversed(dict.fromkeys(names))}
-
-
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """Labelled recordings and their figures, with the verifier and its verdicts if one was run."""
+    """An evaluation with what it was made from: the input of the tables and the report."""
 
     recordings: Sequence[Recording]
     evaluation: Evaluation
@@ -178,3 +110,67 @@ class Comparison:
                 "trained_on": self.trained_on,
             }
         return about | self.evaluation.to_json()
+
+
+def evaluate(
+    recordings: Sequence[Recording],
+    verdicts: Sequence[Sequence[Verdict]] | None = None,
+    protocol: str = "driving",
+    *,
+    every_class: bool = False,
+    score_scale: str | None = None,
+    progress: bool = False,
+) -> Evaluation:
+    """Score labelled recordings, and the verdicts on their frames if given.
+
+    The classes scored are those that the detector reports, or with `every_class` all labelled ones.
+    score_scale: the detector's, for the downstream thresholds; found from its scores when None.
+    """
+    if protocol not in BOX_RULES:
+        raise InputError(f"the protocol is one of {', '.join(BOX_RULES)}, not {protocol!r}")
+    stages = images_by_stage(recordings, verdicts)
+    check_labels(recordings)
+    detected = _spellings([name for found, _ in stages["raw"] for name in found.classes])
+    labelled = _spellings([name for _, labels in stages["raw"] for name in labels.classes])
+    labelled.pop(DONT_CARE, None)
+    classes = sorted(detected | labelled if every_class or not detected else detected)
+    scored = [name for name in classes if name in labelled]
+    steps = tqdm(stages.items(), "scoring", unit="stage", leave=False, disable=not progress)
+    figures = {stage: score(images, scored, protocol) for stage, images in steps}
+    pruning, downstream = {}, {}
+    if verdicts:
+        frames = [frame for recording in recordings for frame in recording.frames]
+        pruning = pruning_figures(recordings, verdicts, BOX_RULES[protocol])
+        downstream = downstream_figures(
+            recordings, verdicts, score_scale or score_scale_of(frames, None)
+        )
+    names = {name: labelled.get(name) or detected[name] for name in classes}
+    return Evaluation(protocol, names, **figures, pruning=pruning, downstream=downstream)
+
+
+def images_by_stage(
+    recordings: Sequence[Recording], verdicts: Sequence[Sequence[Verdict]] | None
+) -> dict[str, list[LabelledFrame]]:
+    """Each labelled frame's boxes and labels: `raw`, and with verdicts `verified` and `pruned`."""
+    for recording in recordings:
+        if recording.labels is None or (recording.frames and not recording.labelled):
+            raise InputError(f"{recording.name}: has no labels to be scored against")
+    labels = [entry for recording in recordings for entry in recording.labels or ()]
+    stages: dict[str, list[Detections]] = {
+        "raw": [frame.detections for recording in recordings for frame in recording.frames]
+    }
+    if verdicts is not None:
+        answers = [verdict for run in verdicts for verdict in run]
+        stages["verified"] = [verdict.input.with_scores(verdict.scores) for verdict in answers]
+        stages["pruned"] = [verdict.detections for verdict in answers]
+    return {
+        stage: [
+            (boxes, truth) for boxes, truth in zip(found, labels, strict=True) if truth is not None
+        ]
+        for stage, found in stages.items()
+    }
+
+
+def _spellings(names: list[str]) -> dict[str, str]:
+    """The first spelling of each class, by its canonical name."""
+    return {canonical_class(name): name for name in reversed(dict.fromkeys(names))}

@@ -14,7 +14,9 @@ from ctx_verifier.frames import Detections, canonical_class
 from ctx_verifier.recordings import Labels
 
 LabelledFrame = tuple[Detections, Labels]
-Figures = dict[str, float]
+Figures = dict[str, float]  # One class's figures by name, such as "ap".
+
+RECALL_CUTS = (80, 85, 90, 95)  # False boxes are counted where these percentages of true ones stay.
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +52,7 @@ def rank(
     for detections, labels in images:
         for name, counts in zip(labels.classes, counted(labels, rules).tolist(), strict=True):
             objects[canonical_class(name)] += counts
-        outcomes = match(detections, labels, rules)[0].tolist()
+        outcomes = match(detections, labels, rules).outcomes.tolist()
         for name, score, outcome in zip(
             detections.classes, detections.scores.tolist(), outcomes, strict=True
         ):
@@ -69,19 +71,16 @@ def of_class(names: Sequence[str], name: str) -> Bools:
     return np.array([canonical_class(other) == name for other in names], dtype=bool)
 
 
-RECALL_CUTS = (80, 85, 90, 95)
-
-
-def _ranked(scores: Floats, true: Bools) -> Bools:
-    return true[np.argsort(-scores, kind="stable")]
+def precision_envelope(scores: Floats, true: Bools) -> Floats:
+    """For each true box in order of score, the best precision at its recall or a higher one."""
+    hits = _ranked(scores, true)
+    precision = np.cumsum(hits) / np.arange(1, len(hits) + 1)
+    return np.maximum.accumulate(precision[::-1])[::-1][hits]
 
 
 def average_precision(scores: Floats, true: Bools, objects: int) -> float:
     """The all-point area under the precision envelope, in percent."""
-    hits = _ranked(scores, true)
-    precision = np.cumsum(hits) / np.arange(1, len(hits) + 1)
-    envelope = np.maximum.accumulate(precision[::-1])[::-1]
-    return 100 * float(envelope[hits].sum()) / max(objects, 1)
+    return 100 * float(precision_envelope(scores, true).sum()) / max(objects, 1)
 
 
 def false_boxes_at_equal_recall(scores: Floats, true: Bools) -> float:
@@ -89,11 +88,17 @@ def false_boxes_at_equal_recall(scores: Floats, true: Bools) -> float:
     ranks = np.flatnonzero(_ranked(scores, true))
     if not len(ranks):
         return 0.0
-    kept = -(-np.array(RECALL_CUTS) * len(ranks) // 100)
-    return float(np.mean(ranks[kept - 1] + 1 - kept))
+    true_kept = np.ceil(np.array(RECALL_CUTS) * len(ranks) / 100).astype(int)
+    boxes_kept = ranks[true_kept - 1] + 1
+    return float(np.mean(boxes_kept - true_kept))
 
 
 def calibration_error(probabilities: Floats, true: Bools) -> float:
     """The mean gap, over ten bands, between a probability and the share of boxes that are true."""
     gaps = np.bincount((probabilities * 9.999).astype(np.intp), true - probabilities)
     return float(np.abs(gaps).sum()) / len(true) if len(true) else 1.0
+
+
+def _ranked(scores: Floats, true: Bools) -> Bools:
+    """`true` from the highest score down, with ties in file order."""
+    return true[np.argsort(-scores, kind="stable")]

@@ -4,37 +4,59 @@ from __future__ import annotations
 
 import contextlib
 import io
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ctx_verifier.arrays import Bools, Floats
-from ctx_verifier.evaluation.matching import objects
+from ctx_verifier.evaluation.matching import in_dont_care
 from ctx_verifier.evaluation.metrics import Figures, LabelledFrame, of_class, rank
 from ctx_verifier.frames import Detections, canonical_class
-from ctx_verifier.geometry import areas, intersections, ious
+from ctx_verifier.geometry import ious
 from ctx_verifier.recordings import Labels
 
-# The least height in pixels, and the most occlusion and truncation, of an object that counts.
-DIFFICULTIES = {"easy": (40, 0, 0.15), "moderate": (25, 1, 0.3), "hard": (25, 2, 0.5)}
-_NEIGHBOURS = {"car": "van", "pedestrian": "person_sitting"}
-_STEPS = 40
+
+class Difficulty(NamedTuple):
+    """The objects that count at one of KITTI's levels. The height is in pixels."""
+
+    min_height: float
+    max_occlusion: int
+    max_truncation: float
 
 
-class _Object(NamedTuple):
-    """A labelled object that may take a box, and the IoU of each box that is close enough."""
+DIFFICULTIES = {
+    "easy": Difficulty(40, 0, 0.15),
+    "moderate": Difficulty(25, 1, 0.3),
+    "hard": Difficulty(25, 2, 0.5),
+}
+_NEIGHBOUR_CLASS = {"car": "van", "pedestrian": "person_sitting"}  # A box on one is ignored.
+_RECALL_STEPS = 40  # KITTI samples precision at recall 0, 1/40, ... 1; its 11 points are every 4th.
 
-    own: bool
+
+class _KittiLabel(NamedTuple):
+    """A label of the class being scored (`scored_class`), or of its neighbour class.
+
+    overlaps: the IoU of each box that is close enough, by its index among all frames' boxes.
+    """
+
+    scored_class: bool
     height: float
     occlusion: float
     truncation: float
     overlaps: dict[int, float]
 
+    def counts_at(self, level: Difficulty) -> bool:
+        return (
+            self.scored_class
+            and self.height > level.min_height
+            and self.occlusion <= level.max_occlusion
+            and self.truncation <= level.max_truncation
+        )
 
-class _Contest(NamedTuple):
-    """Whether an object counts at one difficulty, and the boxes that it may take."""
+
+class _Candidates(NamedTuple):
+    """Whether a label counts at one difficulty, and the IoU of each box that it may match."""
 
     counts: bool
     overlaps: dict[int, float]
@@ -61,98 +83,96 @@ def kitti_figures(images: Sequence[LabelledFrame], classes: Sequence[str]) -> di
     heights = np.abs(boxes[:, 3] - boxes[:, 1])
     results = {}
     for name in classes:
-        least_iou = 0.7 if name == "car" else 0.5
-        found = list(_objects(images, name, least_iou))
-        if not any(item.own for item in found):
+        min_iou = 0.7 if name == "car" else 0.5
+        labels = list(_kitti_labels(images, name, min_iou))
+        if not any(label.scored_class for label in labels):
             continue
-        own = of_class(names, name)
-        excused = np.concatenate([_in_dont_care(image, least_iou) for image in images])
-        figures: dict[int, Figures] = defaultdict(dict)
-        for level, (height, occlusion, truncation) in DIFFICULTIES.items():
-            # A box that is too small never scores, but it can take an object, whatever its class.
-            small = heights < height
-            playing = (own | small).tolist()
-            contests = [
-                _Contest(
-                    item.own
-                    and item.height > height
-                    and item.occlusion <= occlusion
-                    and item.truncation <= truncation,
-                    {box: iou for box, iou in item.overlaps.items() if playing[box]},
+        in_class = of_class(names, name)
+        ignored = np.concatenate([in_dont_care(*image, share=min_iou) for image in images])
+        ap11, ap40 = {}, {}
+        for level, difficulty in DIFFICULTIES.items():
+            # A box that is too small is never scored, but can use up a label, whatever its class.
+            small = heights < difficulty.min_height
+            may_match = (in_class | small).tolist()
+            candidates = [
+                _Candidates(
+                    label.counts_at(difficulty),
+                    {box: iou for box, iou in label.overlaps.items() if may_match[box]},
                 )
-                for item in found
+                for label in labels
             ]
-            precision = _precisions(contests, scores, own & ~small, excused)
-            figures[11][f"ap11_{level}"] = 100 * float(precision[::4].mean())
-            figures[40][f"ap40_{level}"] = 100 * float(precision[1:].mean())
-        results[name] = figures[11] | figures[40]
+            precision = _precisions(candidates, scores, in_class & ~small, ignored)
+            ap11[f"ap11_{level}"] = 100 * float(precision[::4].mean())
+            ap40[f"ap40_{level}"] = 100 * float(precision[1:].mean())
+        results[name] = ap11 | ap40
     return results
 
 
-def _objects(images: Sequence[LabelledFrame], name: str, least_iou: float) -> Iterator[_Object]:
+def _kitti_labels(
+    images: Sequence[LabelledFrame], name: str, min_iou: float
+) -> Iterator[_KittiLabel]:
+    wanted = (name, _NEIGHBOUR_CLASS.get(name))
     first_box = 0
     for detections, labels in images:
         kinds = map(canonical_class, labels.classes)
-        rows = [row for row, kind in enumerate(kinds) if kind in (name, _NEIGHBOURS.get(name))]
+        rows = [row for row, kind in enumerate(kinds) if kind in wanted]
         overlaps = ious(labels.boxes[rows], detections.boxes).tolist() if rows else []
         for row, overlap in zip(rows, overlaps, strict=True):
-            yield _Object(
+            yield _KittiLabel(
                 canonical_class(labels.classes[row]) == name and not labels.crowd[row],
                 labels.boxes[row, 3] - labels.boxes[row, 1],
                 labels.occlusion[row],
                 labels.truncation[row],
-                {first_box + box: iou for box, iou in enumerate(overlap) if iou > least_iou},
+                {first_box + box: iou for box, iou in enumerate(overlap) if iou > min_iou},
             )
         first_box += len(detections)
 
 
-def _in_dont_care(image: LabelledFrame, least_share: float) -> Bools:
-    detections, labels = image
-    inside = intersections(detections.boxes, labels.boxes[~objects(labels)])
-    excused: Bools = inside.max(axis=1, initial=0) > least_share * areas(detections.boxes)
-    return excused
+def _precisions(labels: list[_Candidates], scores: Floats, valid: Bools, ignored: Bools) -> Floats:
+    """(41,) the precision envelope at the score thresholds that step through recall.
 
+    valid: the boxes that are scored. ignored: those that are not false when they match nothing.
 
-def _precisions(contests: list[_Contest], scores: Floats, valid: Bools, excused: Bools) -> Floats:
-    """(41,) the precision envelope at the score cuts that step through recall."""
-    cuts = _cuts(contests, scores, valid)
-    bits = 1 << np.arange(len(cuts), dtype=np.int64)
-    # Each cut is matched on its own; bit k of a mask stands for cut k, so all are done at once.
-    free = ((scores[:, None] >= cuts) @ bits).tolist()
-    hits = []
-    for counts, overlaps in contests:
-        wanting = -1
+    KITTI matches afresh at each threshold. To do all at once, each box and label holds a bit mask,
+    in which bit k says that it is still unmatched at threshold k.
+    """
+    thresholds = _recall_thresholds(labels, scores, valid)
+    bits = 1 << np.arange(len(thresholds), dtype=np.int64)
+    box_free = ((scores[:, None] >= thresholds) @ bits).tolist()
+    true_masks = []
+    for counts, overlaps in labels:
+        label_free = -1  # Every bit is set.
         for box in sorted(overlaps, key=lambda box: -overlaps[box] if valid[box] else 0):
-            taken = wanting & free[box]
-            wanting, free[box] = wanting ^ taken, free[box] ^ taken
+            matched = label_free & box_free[box]
+            label_free ^= matched
+            box_free[box] ^= matched
             if counts and valid[box]:
-                hits.append(taken)
-    true, false = (
-        np.count_nonzero(np.array(masks, dtype=np.int64)[:, None] & bits, axis=0)
-        for masks in (hits, np.array(free)[valid & ~excused])
-    )
-    precision = np.zeros(_STEPS + 1)
-    precision[: len(cuts)] = true / np.maximum(true + false, 1)
+                true_masks.append(matched)
+    false_masks = np.array(box_free, dtype=np.int64)[valid & ~ignored]
+    true = np.count_nonzero(np.array(true_masks, dtype=np.int64)[:, None] & bits, axis=0)
+    false = np.count_nonzero(false_masks[:, None] & bits, axis=0)
+    precision = np.zeros(_RECALL_STEPS + 1)
+    precision[: len(thresholds)] = true / np.maximum(true + false, 1)
     return np.maximum.accumulate(precision[::-1])[::-1]
 
 
-def _cuts(contests: list[_Contest], scores: Floats, valid: Bools) -> Floats:
+def _recall_thresholds(labels: list[_Candidates], scores: Floats, valid: Bools) -> Floats:
     """The scores at which recall comes nearest to 0, 1/40, 2/40..."""
-    taken, hits = set(), []
-    for counts, overlaps in contests:
-        if free := [box for box in overlaps if box not in taken]:
-            best = max(free, key=scores.__getitem__)
-            taken.add(best)
+    matched, true_scores = set(), []
+    for counts, overlaps in labels:
+        if free := [box for box in overlaps if box not in matched]:
+            best = max(free, key=lambda box: scores[box])
+            matched.add(best)
             if counts and valid[best]:
-                hits.append(scores[best])
-    total = sum(contest.counts for contest in contests)
-    cuts, target = [], 0.0
-    for found, score in enumerate(sorted(hits, reverse=True), start=1):
+                true_scores.append(scores[best])
+    total = sum(label.counts for label in labels)
+    thresholds, target = [], 0.0
+    for found, threshold in enumerate(sorted(true_scores, reverse=True), start=1):
         next_is_nearer = (found + 1) / total - target < target - found / total
-        if found == len(hits) or not next_is_nearer:
-            cuts.append(score)
-            target += 1 / _STEPS
-    return np.array(cuts)
+        if found == len(true_scores) or not next_is_nearer:
+            thresholds.append(threshold)
+            target += 1 / _RECALL_STEPS
+    return np.array(thresholds)
 
 
 def coco_figures(images: Sequence[LabelledFrame], classes: Sequence[str]) -> dict[str, Figures]:
@@ -161,27 +181,19 @@ def coco_figures(images: Sequence[LabelledFrame], classes: Sequence[str]) -> dic
     from pycocotools.coco import COCO
     from pycocotools.cocoeval import COCOeval
 
-    categories = {name: number for number, name in enumerate(classes)}
     found, truth = COCO(), COCO()
+    found.dataset = _coco_dataset([detections for detections, _ in images], classes)
+    truth.dataset = _coco_dataset([labels for _, labels in images], classes)
     # pycocotools reports its progress on standard output, which belongs to the result.
     with contextlib.redirect_stdout(io.StringIO()):
-        for data, side in ((found, 0), (truth, 1)):
-            entries = (
-                {**entry, "image_id": number}
-                for number, image in enumerate(images)
-                for entry in _entries(image[side], categories)
-            )
-            data.dataset = {
-                "images": [{"id": number} for number in range(len(images))],
-                "categories": [{"id": number} for number in categories.values()],
-                # pycocotools takes an id of 0 for "not matched".
-                "annotations": [{**entry, "id": number} for number, entry in enumerate(entries, 1)],
-            }
-            data.createIndex()
+        found.createIndex()
+        truth.createIndex()
         scorer = COCOeval(truth, found, "bbox")
+        # Only the headline setting: objects of all sizes, and up to 100 boxes.
         scorer.params.areaRng, scorer.params.maxDets = scorer.params.areaRng[:1], [100]
         scorer.evaluate()
         scorer.accumulate()
+    # (IoU, recall, class, size, boxes) becomes (class, IoU). A class with no label has -1.
     by_iou = 100 * scorer.eval["precision"][..., 0, 0].mean(axis=1).T
     return {
         name: {"ap": float(ap.mean()), "ap50": float(ap[0]), "ap75": float(ap[5])}
@@ -190,11 +202,27 @@ def coco_figures(images: Sequence[LabelledFrame], classes: Sequence[str]) -> dic
     }
 
 
-def _entries(boxes: Detections | Labels, categories: dict[str, int]) -> Iterator[dict[str, Any]]:
-    key, values = ("iscrowd", boxes.crowd) if isinstance(boxes, Labels) else ("score", boxes.scores)
-    for name, (x1, y1, x2, y2), value in zip(
-        map(canonical_class, boxes.classes), boxes.boxes.tolist(), values.tolist(), strict=True
-    ):
-        if name in categories:
-            box, area = [x1, y1, x2 - x1, y2 - y1], (x2 - x1) * (y2 - y1)
-            yield {"category_id": categories[name], "bbox": box, "area": area, key: value}
+def _coco_dataset(images: Sequence[Detections | Labels], classes: Sequence[str]) -> dict[str, Any]:
+    categories = {name: number for number, name in enumerate(classes)}
+    annotations: list[dict[str, Any]] = []
+    for number, image in enumerate(images):
+        key, values = (
+            ("iscrowd", image.crowd) if isinstance(image, Labels) else ("score", image.scores)
+        )
+        for row, (x1, y1, x2, y2) in enumerate(image.boxes.tolist()):
+            if (name := canonical_class(image.classes[row])) in categories:
+                annotations.append(
+                    {
+                        "id": len(annotations) + 1,  # pycocotools takes 0 for "not matched".
+                        "image_id": number,
+                        "category_id": categories[name],
+                        "bbox": [x1, y1, x2 - x1, y2 - y1],
+                        "area": (x2 - x1) * (y2 - y1),
+                        key: values[row].item(),
+                    }
+                )
+    return {
+        "images": [{"id": number} for number in range(len(images))],
+        "categories": [{"id": number} for number in categories.values()],
+        "annotations": annotations,
+    }

@@ -51,13 +51,15 @@ class PruningFigures:
 
 @dataclass
 class _Track:
+    """One labelled object's frames so far. `first_true` is the frame of its first true box."""
+
     published: bool = False
     dropout: int = 0
     longest_dropout: int = 0
     first_true: int | None = None
     delay: float = math.inf
 
-    def see(self, frame: int, true: bool, kept: bool) -> None:
+    def update(self, frame: int, true: bool, kept: bool) -> None:
         self.published |= kept
         self.dropout = 0 if kept else self.dropout + 1
         self.longest_dropout = max(self.longest_dropout, self.dropout)
@@ -69,6 +71,8 @@ class _Track:
 
 @dataclass
 class _Tally:
+    """One class's running counts. `covered` and `lost` are by drive, `tracks` by drive and id."""
+
     false_before: int = 0
     false_after: int = 0
     bare: int = 0
@@ -81,22 +85,23 @@ class _Tally:
         worst = max(shares, key=shares.__getitem__, default=None)
         tracks = self.tracks.values()
         delays = [track.delay for track in tracks if track.first_true is not None]
+        on_time = sum(delay <= 1 for delay in delays)
         removed = self.false_before - self.false_after
         return PruningFigures(
-            self.false_before,
-            removed,
-            _percent(removed, self.false_before),
-            self.covered.total(),
-            self.lost.total(),
-            _percent(self.lost.total(), self.covered.total()),
-            self.bare,
-            None if worst is None else drives[worst],
-            max(shares.values(), default=0.0),
-            len(tracks) or None,
-            sum(not track.published for track in tracks) if tracks else None,
-            max((track.longest_dropout for track in tracks), default=None),
-            _percent(sum(delay <= 1 for delay in delays), len(delays)) if delays else None,
-            max((int(delay) for delay in delays if delay < math.inf), default=None),
+            false_boxes=self.false_before,
+            false_boxes_removed=removed,
+            false_boxes_removed_percent=_percent(removed, self.false_before),
+            objects_covered=self.covered.total(),
+            objects_lost=self.lost.total(),
+            objects_lost_percent=_percent(self.lost.total(), self.covered.total()),
+            objects_left_bare=self.bare,
+            worst_drive=None if worst is None else drives[worst],
+            worst_drive_lost_percent=max(shares.values(), default=0.0),
+            tracks=len(tracks) or None,
+            tracks_never_published=sum(not track.published for track in tracks) if tracks else None,
+            longest_dropout=max((track.longest_dropout for track in tracks), default=None),
+            published_within_one_frame_percent=_percent(on_time, len(delays)) if delays else None,
+            longest_delay=max((int(delay) for delay in delays if delay < math.inf), default=None),
         )
 
 
@@ -125,7 +130,7 @@ def _count_false(tallies: dict[str, _Tally], verdict: Verdict, labels: Labels, r
 
 
 def _false_classes(detections: Detections, labels: Labels, rules: str) -> list[str]:
-    false = match(detections, labels, rules)[0] == FALSE
+    false = match(detections, labels, rules).outcomes == FALSE
     return list(map(canonical_class, compress(detections.classes, false)))
 
 
@@ -134,20 +139,21 @@ def _count_lost(
 ) -> None:
     cover = covers(verdict.input, labels)
     published = _covered(cover, verdict.keep)
-    taken = match(verdict.input, labels, rules)[1]
+    matched = match(verdict.input, labels, rules).label_index
     for name in set(map(canonical_class, verdict.input.classes)):
-        tally, own = tallies[name], of_class(verdict.input.classes, name)
-        kept, true = _covered(cover, own & verdict.keep), set(taken[own].tolist())
-        for label in _covered(cover, own):
+        tally, in_class = tallies[name], of_class(verdict.input.classes, name)
+        kept, true = _covered(cover, in_class & verdict.keep), set(matched[in_class].tolist())
+        for label in _covered(cover, in_class):
             tally.covered[drive] += 1
             if label not in kept:
                 tally.lost[drive] += 1
                 tally.bare += label not in published
             if (track := int(labels.tracks[label])) >= 0:
-                tally.tracks[drive, track].see(frame, label in true, label in kept)
+                tally.tracks[drive, track].update(frame, label in true, label in kept)
 
 
 def _covered(cover: Bools, boxes: Bools) -> set[int]:
+    """The labels that any of the chosen boxes covers."""
     return set(cover[boxes].nonzero()[1].tolist())
 
 

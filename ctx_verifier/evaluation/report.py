@@ -15,7 +15,7 @@ from ctx_verifier.context.relation_maps import relation_maps
 from ctx_verifier.evaluation.charts import Html, heat_map, line_chart, tag
 from ctx_verifier.evaluation.evaluate import Comparison, images_by_stage
 from ctx_verifier.evaluation.matching import BOX_RULES, TRUE, match
-from ctx_verifier.evaluation.metrics import LabelledFrame, Ranking, rank
+from ctx_verifier.evaluation.metrics import LabelledFrame, Ranking, precision_envelope, rank
 from ctx_verifier.evaluation.tables import Table, caveats, scope, tables
 from ctx_verifier.formats.images import ImageFolder, read_image
 from ctx_verifier.model import Model
@@ -41,9 +41,33 @@ polyline { fill: none; stroke: currentColor; stroke-width: 1.8 }
 .raw { color: #c25400; stroke-dasharray: 5 3 } .verified { color: #1f63b5 }
 .ideal { color: #9aa3af; stroke-width: 1 }
 """)
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"  # The page loads nothing.
 
-Rankings = dict[str, dict[str, Ranking]]
+_BOX_COUNTS = {"1": (1, 1), "2-3": (2, 3), "4-7": (4, 7), "8+": (8, math.inf)}  # Groups of images.
+_MAX_POINTS = 400  # On one precision-recall curve; more make a larger page.
+_CALIBRATION_BINS = 10  # More show finer detail, each from fewer boxes.
+_MAX_CARDS = 120  # The pruned true boxes that are shown.
+_CROP_SIDE = 200  # In pixels.
+_CROP_CONTEXT = 1.6  # A crop's side as a multiple of its box's longer side.
+
+Rankings = dict[str, dict[str, Ranking]]  # By class, then by stage.
+
+
+class Reliability(NamedTuple):
+    """The mean score and the share of true boxes in each bin, and a box's mean gap between them."""
+
+    mean_score: Floats
+    share_true: Floats
+    error: float
+
+
+class _PrunedBox(NamedTuple):
+    """Row `row` of the verdict on one frame."""
+
+    recording: str
+    frame: str
+    verdict: Verdict
+    row: int
 
 
 def render(comparison: Comparison, source: str, images: ImageFolder | None = None) -> str:
@@ -65,12 +89,12 @@ def render(comparison: Comparison, source: str, images: ImageFolder | None = Non
         tag("p", scope(comparison)),
         *(tag("p", caveat, class_="caveat") for caveat in caveats(comparison)),
         *map(_table, tables(comparison)),
-        _precision_recall(by_class, list(stages), rules),
+        _precision_recall_section(by_class, list(stages), rules),
         _table(by_boxes_per_image(stages, names, rules)),
-        _calibration(comparison, ranked["raw"], rules),
+        _calibration_section(comparison, ranked["raw"], rules),
     ]
     if comparison.verifier:
-        body += [_relations(comparison.verifier.model), _mistakes(comparison, images)]
+        body += [_relations_section(comparison.verifier.model), _pruned_section(comparison, images)]
     else:
         body += [tag("p", "Add --model for verified curves, learned relations and pruned boxes.")]
     head = (
@@ -83,10 +107,60 @@ def render(comparison: Comparison, source: str, images: ImageFolder | None = Non
     return "<!DOCTYPE html>" + tag("html", tag("head", *head), tag("body", *body), lang="en")
 
 
+def precision_recall(ranking: Ranking) -> tuple[Floats, Floats]:
+    """Recall and the precision envelope, from recall 0 to the ceiling."""
+    envelope = precision_envelope(ranking.scores, ranking.true)
+    if not len(envelope):
+        return np.zeros(1), np.zeros(1)
+    # Denser towards the end, where the curve falls.
+    steps = np.sqrt(np.linspace(0, 1, _MAX_POINTS))
+    found = np.unique(np.rint(steps * len(envelope)).astype(int))
+    return found / ranking.objects, envelope[np.maximum(found - 1, 0)]
+
+
+def reliability(ranking: Ranking) -> Reliability | None:
+    """A reliability diagram, or None when the scores are not probabilities."""
+    scores = ranking.scores
+    if not len(scores) or scores.min() < 0 or scores.max() > 1:
+        return None
+    bins = np.minimum(scores * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
+    counts = np.bincount(bins)
+    used = counts > 0
+    mean_score = np.bincount(bins, scores)[used] / counts[used]
+    share_true = np.bincount(bins, ranking.true)[used] / counts[used]
+    error = np.average(abs(mean_score - share_true), weights=counts[used])
+    return Reliability(mean_score, share_true, float(error))
+
+
+def by_boxes_per_image(
+    stages: Mapping[str, Sequence[LabelledFrame]], names: Mapping[str, str], rules: str
+) -> Table:
+    """Each class's AP on the images in which the detector gave so many boxes, of any class."""
+    sizes = np.array([len(detections) for detections, _ in stages["raw"]])
+    groups = [
+        np.flatnonzero((low <= sizes) & (sizes <= high)) for low, high in _BOX_COUNTS.values()
+    ]
+    ranked = {
+        stage: [rank((images[row] for row in group), list(names), rules) for group in groups]
+        for stage, images in stages.items()
+    }
+    rows = []
+    for name, shown in names.items():
+        for stage, by_group in ranked.items():
+            aps = [
+                f"{each[name].figures()['ap']:.2f}" if name in each else "-" for each in by_group
+            ]
+            rows.append([shown, stage, *aps])
+    counts = ["images", "", *(str(len(group)) for group in groups)]
+    return Table(
+        "AP by boxes per image", ["class", "boxes", *_BOX_COUNTS], [counts, *rows], text_columns=2
+    )
+
+
 def _table(table: Table) -> Html:
     def row(kind: str, cells: list[str]) -> Html:
-        labels = (tag(kind, cell, class_="label") for cell in cells[: table.labels])
-        return tag("tr", *labels, *(tag(kind, cell) for cell in cells[table.labels :]))
+        labels = (tag(kind, cell, class_="label") for cell in cells[: table.text_columns])
+        return tag("tr", *labels, *(tag(kind, cell) for cell in cells[table.text_columns :]))
 
     grid = tag("table", row("th", table.header), *(row("td", cells) for cells in table.rows))
     return tag("section", tag("h2", table.title), tag("div", grid, class_="table"))
@@ -96,7 +170,7 @@ def _section(title: str, text: list[str], figures: list[Html], layout: str = "ch
     return tag("section", tag("h2", title), tag("p", *text), tag("div", *figures, class_=layout))
 
 
-def _precision_recall(by_class: Rankings, stages: list[str], rules: str) -> Html:
+def _precision_recall_section(by_class: Rankings, stages: list[str], rules: str) -> Html:
     charts = []
     for name, rankings in by_class.items():
         lines = {stage: precision_recall(ranking) for stage, ranking in rankings.items()}
@@ -109,23 +183,23 @@ def _precision_recall(by_class: Rankings, stages: list[str], rules: str) -> Html
     return _section("Precision and recall", [text, *legend], charts)
 
 
-def _calibration(comparison: Comparison, raw: dict[str, Ranking], rules: str) -> Html:
+def _calibration_section(comparison: Comparison, raw: dict[str, Ranking], rules: str) -> Html:
     """The detector's scores, and the verdicts' probabilities, which are not what is published."""
     stages, charts = {"raw": raw}, []
     if comparison.verdicts:
-        images = [
-            (verdict.input.with_scores(verdict.probabilities).select(verdict.judged), labels)
-            for recording, verdicts in zip(comparison.recordings, comparison.verdicts, strict=True)
-            for index, labels in recording.labelled.items()
-            for verdict in [verdicts[index]]
-        ]
+        images = []
+        for recording, verdicts in zip(comparison.recordings, comparison.verdicts, strict=True):
+            for index, labels in recording.labelled.items():
+                verdict = verdicts[index]
+                boxes = verdict.input.with_scores(verdict.probabilities).select(verdict.judged)
+                images.append((boxes, labels))
         stages["verified"] = rank(images, list(raw), rules)
     for key in raw:
         name = comparison.evaluation.names[key]
-        curves = {stage: curve for stage, of in stages.items() if (curve := reliability(of[key]))}
+        curves = {stage: curve for stage in stages if (curve := reliability(stages[stage][key]))}
         if curves:
-            gaps = ", ".join(f"{stage} {curve[2]:.3f}" for stage, curve in curves.items())
-            lines = {stage: (curve[0], curve[1]) for stage, curve in curves.items()}
+            gaps = ", ".join(f"{stage} {curve.error:.3f}" for stage, curve in curves.items())
+            lines = {stage: (curve.mean_score, curve.share_true) for stage, curve in curves.items()}
             lines["ideal"] = (np.arange(2.0), np.arange(2.0))
             axes = ("score", "share of true boxes")
             charts.append(line_chart(name, axes, lines, dots=True, note=f"error: {gaps}"))
@@ -137,7 +211,7 @@ def _calibration(comparison: Comparison, raw: dict[str, Ranking], rules: str) ->
     return _section("Calibration", [text], charts)
 
 
-def _relations(model: Model) -> Html:
+def _relations_section(model: Model) -> Html:
     maps = [heat_map(relation) for relation in relation_maps(model.method.evidence, model.classes)]
     text = (
         "What the densities of true and false pairs say of a box, by its place beside another: "
@@ -146,91 +220,22 @@ def _relations(model: Model) -> Html:
     return _section("Learned relation densities", [text if maps else "The model has none."], maps)
 
 
-def _mistakes(comparison: Comparison, images: ImageFolder | None) -> Html:
-    mistakes = pruned_true_boxes(comparison)
-    text = [f"{len(mistakes)} in all."]
-    if len(mistakes) > MAX_SHOWN:
-        text += [f" These are the {MAX_SHOWN} that the detector was surest of."]
-    if mistakes and images is None:
+def _pruned_section(comparison: Comparison, images: ImageFolder | None) -> Html:
+    pruned = sorted(
+        _pruned_true_boxes(comparison), key=lambda box: -box.verdict.input.scores[box.row]
+    )
+    text = [f"{len(pruned)} in all."]
+    if len(pruned) > _MAX_CARDS:
+        text += [f" These are the {_MAX_CARDS} that the detector was surest of."]
+    if pruned and images is None:
         text += [" Add --images for crops."]
-    cards = [card(mistake, images) for mistake in mistakes[:MAX_SHOWN]]
+    cards = [_card(box, images) for box in pruned[:_MAX_CARDS]]
     return _section("True boxes that were pruned", text, cards, "cards")
 
 
-GROUPS = {"1": (1, 1), "2-3": (2, 3), "4-7": (4, 7), "8+": (8, math.inf)}
-_MAX_POINTS = 400
-_BINS = 10
-
-
-def precision_recall(ranking: Ranking) -> tuple[Floats, Floats]:
-    """Recall and the precision envelope, from recall 0 to the ceiling."""
-    hits = ranking.true[np.argsort(-ranking.scores, kind="stable")]
-    precision = (np.cumsum(hits) / np.arange(1, len(hits) + 1))[hits]
-    if not len(precision):
-        return np.zeros(1), np.zeros(1)
-    envelope = np.maximum.accumulate(precision[::-1])[::-1]
-    # Denser towards the end, where the curve falls.
-    steps = np.sqrt(np.linspace(0, 1, _MAX_POINTS))
-    found = np.unique(np.rint(steps * len(envelope)).astype(int))
-    return found / ranking.objects, envelope[np.maximum(found - 1, 0)]
-
-
-def reliability(ranking: Ranking) -> tuple[Floats, Floats, float] | None:
-    """The mean score and the share of true boxes in each tenth, and the mean gap between the two.
-
-    None when the scores are not probabilities.
-    """
-    scores = ranking.scores
-    if not len(scores) or scores.min() < 0 or scores.max() > 1:
-        return None
-    bins = np.minimum(scores * _BINS, _BINS - 1).astype(int)
-    counts = np.bincount(bins)
-    used = counts > 0
-    claimed = np.bincount(bins, scores)[used] / counts[used]
-    observed = np.bincount(bins, ranking.true)[used] / counts[used]
-    return claimed, observed, float(np.average(abs(claimed - observed), weights=counts[used]))
-
-
-def by_boxes_per_image(
-    stages: Mapping[str, Sequence[LabelledFrame]], names: Mapping[str, str], rules: str
-) -> Table:
-    """Each class's AP on the images in which the detector gave so many boxes, of any class."""
-    sizes = np.array([len(detections) for detections, _ in stages["raw"]])
-    groups = [np.flatnonzero((low <= sizes) & (sizes <= high)) for low, high in GROUPS.values()]
-    ranked = {
-        stage: [rank((images[row] for row in rows), list(names), rules) for rows in groups]
-        for stage, images in stages.items()
-    }
-    rows = [
-        [shown, stage, *(f"{of[name].figures()['ap']:.2f}" if name in of else "-" for of in parts)]
-        for name, shown in names.items()
-        for stage, parts in ranked.items()
-    ]
-    counts = ["images", "", *(str(len(group)) for group in groups)]
-    return Table("AP by boxes per image", ["class", "boxes", *GROUPS], [counts, *rows], labels=2)
-
-
-MAX_SHOWN = 120
-_CROP_SIDE = 200
-
-
-class Mistake(NamedTuple):
-    """A true box that was pruned: row `row` of a verdict."""
-
-    recording: str
-    frame: str
-    verdict: Verdict
-    row: int
-
-
-def pruned_true_boxes(comparison: Comparison) -> list[Mistake]:
-    """Those that the detector was surest of come first."""
-    return sorted(_find_mistakes(comparison), key=lambda box: -box.verdict.input.scores[box.row])
-
-
-def card(mistake: Mistake, images: ImageFolder | None) -> Html:
+def _card(pruned: _PrunedBox, images: ImageFolder | None) -> Html:
     """What the box was, where, and why it went."""
-    recording, frame, verdict, row = mistake
+    recording, frame, verdict, row = pruned
     box, name = verdict.input.boxes[row], verdict.input.classes[row]
     lines = (
         f"{recording}, frame {frame}",
@@ -244,23 +249,23 @@ def card(mistake: Mistake, images: ImageFolder | None) -> Html:
     return tag("figure", caption)
 
 
-def _find_mistakes(comparison: Comparison) -> Iterator[Mistake]:
+def _pruned_true_boxes(comparison: Comparison) -> Iterator[_PrunedBox]:
     rules = BOX_RULES[comparison.evaluation.protocol]
     for recording, verdicts in zip(comparison.recordings, comparison.verdicts or (), strict=True):
         for index, labels in recording.labelled.items():
             verdict = verdicts[index]
             if not verdict.keep.all():
-                outcomes, _ = match(verdict.input.with_scores(verdict.scores), labels, rules)
+                outcomes = match(verdict.input.with_scores(verdict.scores), labels, rules).outcomes
                 frame = recording.frame_names[index] if recording.frame_names else str(index)
                 for row in np.flatnonzero((outcomes == TRUE) & ~verdict.keep).tolist():
-                    yield Mistake(recording.name, frame, verdict, row)
+                    yield _PrunedBox(recording.name, frame, verdict, row)
 
 
 def _crop(path: Path, box: Floats) -> str:
     """A square around the box, with the box drawn, as a data URL."""
     import cv2
 
-    scale = _CROP_SIDE / (1.6 * max(box[2] - box[0], box[3] - box[1]))
+    scale = _CROP_SIDE / (_CROP_CONTEXT * max(box[2] - box[0], box[3] - box[1]))
     shift = _CROP_SIDE / 2 - scale * (box[:2] + box[2:]) / 2
     placing = np.column_stack([scale * np.eye(2), shift])
     crop = cv2.warpAffine(read_image(path), placing, (_CROP_SIDE, _CROP_SIDE))

@@ -1,8 +1,8 @@
 """Running a verifier over whole recordings."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -15,7 +15,20 @@ from ctx_verifier.verdict import Verdict
 from ctx_verifier.verifier import Verifier
 from ctx_verifier.workers import Workers
 
-_WORTH_PROCESSES = 2000  # Frames besides the longest recording's. Fewer do not repay the start-up.
+# Starting processes pays only with this many frames besides those of the longest recording.
+_MIN_PARALLEL_FRAMES = 2000
+
+
+class _PackedVerdicts(NamedTuple):
+    """A recording's verdicts end to end: a few long arrays pass between processes much faster.
+
+    values: (2, boxes) scores and probabilities. flags: (3, boxes) judged, rejected and keep.
+    """
+
+    values: Floats
+    flags: Bools
+    notices: list[tuple[Notice, ...]]
+    explain: list[Callable[[], list[str]]]
 
 
 def verify_recordings(
@@ -23,13 +36,13 @@ def verify_recordings(
 ) -> list[list[Verdict]]:
     """The verdict on each frame. Every recording starts with no history."""
     sizes = [len(recording.frames) for recording in recordings]
-    if jobs == 1 or sum(sizes) - max(sizes, default=0) < _WORTH_PROCESSES:
+    if jobs == 1 or sum(sizes) - max(sizes, default=0) < _MIN_PARALLEL_FRAMES:
         return [_verify(verifier, each.frames, each.name, progress=progress) for each in recordings]
     longest_first = sorted(range(len(sizes)), key=lambda index: -sizes[index])
     calls = [(verifier, recordings[index].frames) for index in longest_first]
     runs = Workers(jobs, progress).map("verifying", _verify_packed, calls)
     packed = dict(zip(longest_first, runs, strict=True))
-    return [_unpack(each.frames, *packed[index]) for index, each in enumerate(recordings)]
+    return [_unpack(each.frames, packed[index]) for index, each in enumerate(recordings)]
 
 
 def _verify(
@@ -40,30 +53,27 @@ def _verify(
     return [verifier.verify(frame) for frame in shown]
 
 
-def _verify_packed(verifier: Verifier, frames: Sequence[Frame]) -> tuple[Floats, Bools, list[Any]]:
-    """Thousands of small arrays take longer to send between processes than a few long ones."""
+def _verify_packed(verifier: Verifier, frames: Sequence[Frame]) -> _PackedVerdicts:
     verdicts = _verify(verifier, frames)
-    values: list[Any] = [np.zeros((2, 0)), *((v.scores, v.probabilities) for v in verdicts)]
-    flags: list[Any] = [
-        np.zeros((3, 0), np.bool_),
-        *((v.judged, v.rejected, v.keep) for v in verdicts),
-    ]
-    rest = [(v.notices, v.explain) for v in verdicts]
-    return np.concatenate(values, axis=1), np.concatenate(flags, axis=1), rest
+    values: list[Any] = [(each.scores, each.probabilities) for each in verdicts]
+    flags: list[Any] = [(each.judged, each.rejected, each.keep) for each in verdicts]
+    return _PackedVerdicts(
+        np.hstack([np.zeros((2, 0)), *values]),
+        np.hstack([np.zeros((3, 0), np.bool_), *flags]),
+        [each.notices for each in verdicts],
+        [each.explain for each in verdicts],
+    )
 
 
-def _unpack(
-    frames: Sequence[Frame], values: Floats, flags: Bools, rest: list[Any]
-) -> list[Verdict]:
+def _unpack(frames: Sequence[Frame], packed: _PackedVerdicts) -> list[Verdict]:
     verdicts, end = [], 0
-    for frame, (notices, explain) in zip(frames, rest, strict=True):
-        start, end = end, end + len(frame.detections)
-        judged, rejected, keep = flags[:, start:end]
-        scores, probabilities = values[:, start:end]
+    for frame, notices, explain in zip(frames, packed.notices, packed.explain, strict=True):
+        boxes = frame.detections
+        start, end = end, end + len(boxes)
+        scores, probabilities = packed.values[:, start:end]
+        judged, rejected, keep = packed.flags[:, start:end]
         verdicts.append(
-            Verdict(
-                frame.detections, scores, probabilities, judged, rejected, keep, notices, explain
-            )
+            Verdict(boxes, scores, probabilities, judged, rejected, keep, notices, explain)
         )
     return verdicts
 

@@ -9,27 +9,32 @@ from ctx_verifier.evaluation.evaluate import Comparison, Evaluation
 from ctx_verifier.evaluation.metrics import Figures
 from ctx_verifier.evaluation.protocols import DIFFICULTIES
 
-# Each figure's heading and format.
+
+class _Column(NamedTuple):
+    heading: str
+    format: str = ".2f"
+
+
 _COLUMNS = {
-    "ap": ("AP", ".2f"),
-    "ap50": ("AP50", ".2f"),
-    "ap75": ("AP75", ".2f"),
-    **{f"ap{n}_{level}": (f"{level} R{n}", ".2f") for n in (11, 40) for level in DIFFICULTIES},
-    "ceiling": ("ceiling", ".2f"),
-    "false_at_equal_recall": ("false at equal recall", ".1f"),
-    "true_boxes": ("true", "d"),
-    "false_boxes": ("false", "d"),
-    "objects": ("objects", "d"),
+    "ap": _Column("AP"),
+    "ap50": _Column("AP50"),
+    "ap75": _Column("AP75"),
+    **{f"ap{n}_{level}": _Column(f"{level} R{n}") for n in (11, 40) for level in DIFFICULTIES},
+    "ceiling": _Column("ceiling"),
+    "false_at_equal_recall": _Column("false at equal recall", ".1f"),
+    "true_boxes": _Column("true", "d"),
+    "false_boxes": _Column("false", "d"),
+    "objects": _Column("objects", "d"),
 }
 
 
 class Table(NamedTuple):
-    """A title, and rows of text under a header. The first `labels` columns hold no figures."""
+    """A title, and rows of text under a header. The first `text_columns` are set left."""
 
     title: str
     header: list[str]
     rows: list[list[str]]
-    labels: int = 1
+    text_columns: int = 1
 
 
 def tables(comparison: Comparison) -> list[Table]:
@@ -53,27 +58,27 @@ def scope(comparison: Comparison) -> str:
 
 def caveats(comparison: Comparison) -> list[str]:
     """What a reader must know before trusting the figures."""
-    found = []
+    evaluation, verifier, found = comparison.evaluation, comparison.verifier, []
     if seen := comparison.trained_on:
         found.append(
             f"The model was trained on {len(seen)} of these sequences, so its figures are "
             f"optimistic: {', '.join(seen)}"
         )
-    if over := [
-        comparison.evaluation.names[name]
-        for name, of in comparison.evaluation.pruning.items()
-        if comparison.verifier
-        and of.objects_lost > comparison.verifier.max_recall_loss * of.objects_covered
-    ]:
-        found.append(f"Pruning lost more objects than its budget allows: {', '.join(over)}")
-    if short := [
-        f"{comparison.evaluation.names[name]} (at {', '.join(thresholds)})"
-        for name, rows in comparison.evaluation.downstream.items()
-        if (thresholds := [f"{row.threshold:g}" for row in rows if row.falls_short])
-    ]:
+    over_budget = ", ".join(
+        evaluation.names[name]
+        for name, row in evaluation.pruning.items()
+        if verifier and row.objects_lost > verifier.max_recall_loss * row.objects_covered
+    )
+    if over_budget:
+        found.append(f"Pruning lost more objects than its budget allows: {over_budget}")
+    short = ", ".join(
+        f"{evaluation.names[name]} (at {thresholds})"
+        for name, rows in evaluation.downstream.items()
+        if (thresholds := ", ".join(f"{row.threshold:g}" for row in rows if row.falls_short))
+    )
+    if short:
         found.append(
-            f"A threshold keeps under {MIN_OBJECTS_PERCENT}% of the raw boxes' objects: "
-            + ", ".join(short)
+            f"A threshold keeps under {MIN_OBJECTS_PERCENT}% of the raw boxes' objects: {short}"
         )
     return found
 
@@ -91,7 +96,9 @@ def table_text(table: Table) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = (
         "  ".join(
-            cell.ljust(widths[column]) if column < table.labels else cell.rjust(widths[column])
+            cell.ljust(widths[column])
+            if column < table.text_columns
+            else cell.rjust(widths[column])
             for column, cell in enumerate(row)
         ).rstrip()
         for row in rows
@@ -104,11 +111,10 @@ def _ranking(evaluation: Evaluation) -> Table:
     keys = list(next(iter(evaluation.raw.values()), ()))
 
     def cells(stage: str, figures: Figures) -> list[str]:
-        # Cuts at a share of fewer true boxes are no longer at the same recall.
-        hidden = ("false_at_equal_recall",) if stage == "pruned" else ()
-        shown = {
-            key: format(figures[key], _COLUMNS[key][1]) for key in figures if key not in hidden
-        }
+        shown = {key: format(value, _COLUMNS[key].format) for key, value in figures.items()}
+        if stage == "pruned":
+            # With fewer true boxes left, the same shares of them are a lower recall.
+            shown.pop("false_at_equal_recall", None)
         return [stage, *(shown.get(key, "") for key in keys)]
 
     rows = [
@@ -119,18 +125,23 @@ def _ranking(evaluation: Evaluation) -> Table:
     if len(evaluation.raw) > 1:
         rows += [["mean", *cells(stage, evaluation.mean(stage))] for stage in stages]
     title = "Ranking" + (" (verified: rescored; pruned: as published)" if len(stages) > 1 else "")
-    return Table(title, ["class", "boxes", *(_COLUMNS[key][0] for key in keys)], rows, labels=2)
+    return Table(
+        title, ["class", "boxes", *(_COLUMNS[key].heading for key in keys)], rows, text_columns=2
+    )
 
 
 def _pruning(evaluation: Evaluation, budget: float) -> Table:
     rows = [
         [
             evaluation.names[name],
-            f"{of.false_boxes_removed_percent:.1f}% ({of.false_boxes_removed} of {of.false_boxes})",
-            f"{of.objects_lost_percent:.2f}% ({of.objects_lost} of {of.objects_covered})",
-            f"{of.worst_drive_lost_percent:.2f}% ({of.worst_drive})" if of.worst_drive else "none",
+            f"{row.false_boxes_removed_percent:.1f}% "
+            f"({row.false_boxes_removed} of {row.false_boxes})",
+            f"{row.objects_lost_percent:.2f}% ({row.objects_lost} of {row.objects_covered})",
+            f"{row.worst_drive_lost_percent:.2f}% ({row.worst_drive})"
+            if row.worst_drive
+            else "none",
         ]
-        for name, of in evaluation.pruning.items()
+        for name, row in evaluation.pruning.items()
     ]
     header = ["class", "false boxes removed", "objects lost", "worst drive"]
     return Table(f"Pruning (recall budget {100 * budget:g}%)", header, rows)
@@ -140,13 +151,13 @@ def _tracks(evaluation: Evaluation) -> Table:
     rows = [
         [
             evaluation.names[name],
-            f"{of.tracks_never_published} of {of.tracks}",
-            _cell(of.longest_dropout, "{}"),
-            _cell(of.published_within_one_frame_percent, "{:.1f}%"),
-            _cell(of.longest_delay, "{}"),
+            f"{row.tracks_never_published} of {row.tracks}",
+            _cell(row.longest_dropout, "{}"),
+            _cell(row.published_within_one_frame_percent, "{:.1f}%"),
+            _cell(row.longest_delay, "{}"),
         ]
-        for name, of in evaluation.pruning.items()
-        if of.tracks
+        for name, row in evaluation.pruning.items()
+        if row.tracks
     ]
     header = ["class", "never published", "longest dropout", "delay of 0 or 1", "longest delay"]
     return Table("Objects over time (dropouts and delays in frames)", header, rows)
@@ -156,18 +167,18 @@ def _downstream(evaluation: Evaluation) -> Table:
     rows = [
         [
             evaluation.names[name],
-            f"{of.threshold:g}",
-            f"{of.raw_objects} -> {of.objects}",
-            _cell(of.objects_percent, "{:.1f}%"),
-            str(of.objects_lost),
-            f"{of.raw_boxes_on_nothing} -> {of.boxes_on_nothing}",
-            _cell(of.tracks_on_time_percent, f"{{:.1f}}% ({of.tracks_on_time} of {of.tracks})"),
+            f"{row.threshold:g}",
+            f"{row.raw_objects} -> {row.objects}",
+            _cell(row.objects_percent, "{:.1f}%"),
+            str(row.objects_lost),
+            f"{row.raw_boxes_on_nothing} -> {row.boxes_on_nothing}",
+            _cell(row.tracks_on_time_percent, f"{{:.1f}}% ({row.tracks_on_time} of {row.tracks})"),
         ]
         for name, figures in evaluation.downstream.items()
-        for of in figures
+        for row in figures
     ]
     header = ["class", "threshold", "objects", "of raw", "lost", "boxes on nothing", "on time"]
-    return Table("Downstream of a threshold (raw -> published)", header, rows, labels=2)
+    return Table("Downstream of a threshold (raw -> published)", header, rows, text_columns=2)
 
 
 def _cell(value: float | None, form: str) -> str:

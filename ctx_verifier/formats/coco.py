@@ -24,84 +24,43 @@ from ctx_verifier.verdict import Verdict
 
 Id = int | str
 
-
-def parse(text: str, path: Path) -> Any:
-    """The JSON value of a file's text."""
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        raise InputError(
-            f"{path}:{error.lineno}: not valid JSON: {error.msg} at column {error.colno}"
-        ) from None
-    except (RecursionError, ValueError) as error:
-        raise InputError(f"{path}: not readable as JSON: {error}") from None
-
-
-def field(entry: Any, key: str) -> Any:
-    """A required field."""
-    if not isinstance(entry, dict) or key not in entry:
-        raise InputError(f'has no "{key}"')
-    return entry[key]
-
-
-def number(entry: Any, key: str) -> float:
-    """A field that holds a finite number."""
-    value = field(entry, key)
-    if not _is_finite(value):
-        raise _wrong(key, "a finite number", value)
-    return float(value)
-
-
-def identifier(entry: Any, key: str) -> Id:
-    """A field that holds an id. Exporters write the same id as 7, 7.0 or "7"."""
-    value = field(entry, key)
-    if isinstance(value, str):
-        return as_id(value)
-    if not _is_finite(value) or value % 1:
-        raise _wrong(key, "a whole number or a name", value)
-    return int(value)
-
-
-def as_id(text: str) -> Id:
-    """The number that a text spells, else the text."""
-    return int(text) if text.isdecimal() and len(text) < 19 else text
-
-
-def id_order(value: Id) -> tuple[bool, Id]:
-    """A sort key for ids: numbers, then names."""
-    return (True, natural_order(value)) if isinstance(value, str) else (False, value)
-
-
-def corners(entry: Any) -> list[float]:
-    """The entry's `bbox` as x1, y1, x2, y2."""
-    box = field(entry, "bbox")
-    if not (isinstance(box, list) and len(box) == 4 and all(map(_is_finite, box))):
-        raise _wrong("bbox", "four finite numbers: x, y, width, height", box)
-    x, y, width, height = map(float, box)
-    return [x, y, x + width, y + height]
-
-
-def _is_finite(value: Any) -> bool:
-    return type(value) in (int, float) and abs(value) <= sys.float_info.max
-
-
-def _wrong(key: str, expected: str, value: Any) -> InputError:
-    return InputError(f'"{key}" must be {expected}, not {json.dumps(value)[:60]}')
-
-
-_SEPARATOR = re.compile(r"\s*[\[,]\s*")
+_SEPARATOR = re.compile(r"\s*[\[,]\s*")  # What comes before each entry of a JSON list.
 _SCORE = re.compile(r'("score"\s*:\s*)[-+.\deE]+')
 _CLEARLY_MORE = 2  # Ids are taken for file numbers if so many times more boxes then lie on objects.
 
+# A `bbox` that holds corners or a centre is refused. Real boxes may leave their image too, so many
+# must do so, and the other layout must put nearly all inside.
+_MARGIN = 1.02  # A box within this multiple of the image's size is inside.
+_FAR_OUTSIDE = 1.1  # The same for suspecting corners, as a box that fills the image fits both ways.
+_NEARLY_ALL = 0.98  # The share of boxes that the other layout must put inside.
+_MIN_SHARE_OUTSIDE = 0.03  # The share that must be outside as written,
+_MIN_CORNERS_OUTSIDE, _MIN_CENTRES_OUTSIDE = 2, 10  # and their least number.
+_MIN_BOXES_WITHOUT_SIZE = 30  # With so many boxes, corners are recognised without an image size.
+
+
+class _ImageKey(NamedTuple):
+    """How a result names its image. file_name: empty unless the exporter added it."""
+
+    id: Id
+    file_name: str
+
+    @property
+    def name(self) -> Id:
+        """What to look up among file names."""
+        return self.file_name or self.id
+
 
 class _Result(NamedTuple):
-    """One entry. file_name: empty unless the exporter added it."""
-
     box: list[float]
     score: float
     class_name: str
-    image: Id
-    file_name: str
+    image: _ImageKey
+
+
+class _Annotation(NamedTuple):
+    box: list[float]
+    class_name: str
+    crowd: bool
 
 
 class CocoResults:
@@ -110,7 +69,7 @@ class CocoResults:
     def __init__(self, detections: Path, labels: Path | None, options: ReadOptions) -> None:
         options.pick([detections.stem], detections)
         self._path, self._text = detections, read_text(detections)
-        self._entries = parse(self._text, detections) if self._text.strip() else []
+        self._entries = _parse(self._text, detections) if self._text.strip() else []
         if not isinstance(self._entries, list):
             raise InputError(
                 f"{detections}:1: COCO results are a list of boxes with scores; are these labels?"
@@ -125,12 +84,12 @@ class CocoResults:
         results = [self._read(row, instances) for row in range(len(self._entries))]
         paired = self._pair(results, instances, labelled=labels is not None)
         instances.check_layout([result.box for result in results], paired, detections)
-        found = defaultdict(list)
+        rows_of = defaultdict(list)
         for row, image in enumerate(paired):
-            found[image].append(row)
+            rows_of[image].append(row)
 
-        images = sorted({*found, *(instances.cameras if labels else ())}, key=id_order)
-        self._rows = [found.get(image, []) for image in images]
+        images = sorted({*rows_of, *(instances.cameras if labels else ())}, key=_id_order)
+        self._rows = [rows_of.get(image, []) for image in images]
         frames, camera = [], next(iter(instances.cameras.values()), None)
         for image, rows in zip(images, self._rows, strict=True):
             # An image between key frames is not listed, and has the size of the one before.
@@ -155,81 +114,65 @@ class CocoResults:
         for rows, verdict in zip(self._rows, verdicts[0], strict=True):
             for row, keep, score in zip(rows, verdict.keep, verdict.scores.tolist(), strict=True):
                 if keep:
-                    kept[row] = self._rescored(row, text[slice(*spans[row])], score)
+                    kept[row] = self._rescored(row, text[spans[row]], score)
         pieces: list[str] = []
         for row in sorted(kept):
-            pieces += [text[spans[row - 1][1] : spans[row][0]] if pieces else "", kept[row]]
-        return {self._path: text[: spans[0][0]] + "".join(pieces) + text[spans[-1][1] :]}
+            if pieces:  # The comma and white space that came before this entry.
+                pieces.append(text[spans[row - 1].stop : spans[row].start])
+            pieces.append(kept[row])
+        return {self._path: text[: spans[0].start] + "".join(pieces) + text[spans[-1].stop :]}
 
     def _read(self, row: int, instances: Instances) -> _Result:
         entry = self._entries[row]
         try:
             return _Result(
-                corners(entry),
-                number(entry, "score"),
-                instances.class_name(identifier(entry, "category_id")),
-                identifier(entry, "image_id"),
-                str(entry.get("file_name") or ""),
+                _corners(entry),
+                _number(entry, "score"),
+                instances.class_name(_identifier(entry, "category_id")),
+                _ImageKey(_identifier(entry, "image_id"), str(entry.get("file_name") or "")),
             )
         except InputError as error:
-            raise self._at(row, error) from None
+            raise self._error_at(row, error) from None
 
     def _pair(self, results: Sequence[_Result], instances: Instances, labelled: bool) -> list[Id]:
-        """Each result's image. Exporters that never saw the labels make ids from file names."""
-        keys = list(dict.fromkeys((result.image, result.file_name) for result in results))
-        by_id = {key: key[0] for key in keys if key[0] in instances.cameras}
-        named = {key: instances.images_named(key[1] or key[0]) for key in keys}
-        by_name = {
-            key: key[0] if key[0] in images else images[0]
-            for key, images in named.items()
-            if len(images) == 1 or key[0] in images
-        }
-        if any(file_name and images for (_, file_name), images in named.items()):
-            use_names = True
-        elif len(by_id) == len(by_name) and by_id != by_name:
-            # The ids are file numbers as well. Only the labels can tell which was meant.
-            hits = [_hits(results, pairing, instances) for pairing in (by_id, by_name)]
-            use_names = hits[1] > _CLEARLY_MORE * hits[0]
-        else:
-            use_names = len(by_name) > len(by_id)
-        chosen = by_name if use_names else by_id
-        in_order = sorted(
-            keys, key=lambda key: id_order(key[1] if use_names and key[1] else key[0])
-        )
+        """Each result's image in the instances file, or a new id for one between key frames."""
+        keys = list(dict.fromkeys(result.image for result in results))
+        listed, use_names = _find_images(keys, results, instances)
+        in_order = sorted(keys, key=lambda key: _id_order(key.name if use_names else key.id))
         # Labels may list key frames alone. Wrong ids, in contrast, find few of the listed images.
-        sparse = (
+        key_frames_only = (
             labelled
-            and 2 * len(chosen) > len(instances.cameras)
-            and are_key_frames([key in chosen for key in in_order])
+            and 2 * len(listed) > len(instances.cameras)
+            and are_key_frames([key in listed for key in in_order])
         )
         paired = []
         for row, result in enumerate(results):
-            key, name = (result.image, result.file_name), result.file_name or result.image
+            key = result.image
             try:
-                if key in chosen:
-                    paired.append(chosen[key])
-                elif use_names and named[key]:
-                    raise InputError(f"several images of {instances.path} are named {name}")
-                elif sparse:
-                    paired.append(f"{name} (not labelled)" if use_names else result.image)
+                if key in listed:
+                    paired.append(listed[key])
+                elif use_names and instances.images_named(key.name):
+                    raise InputError(f"several images of {instances.path} are named {key.name}")
+                elif key_frames_only:
+                    paired.append(f"{key.name} (not labelled)" if use_names else key.id)
                 elif use_names:
-                    raise InputError(f"no image of {instances.path} is named {name}")
+                    raise InputError(f"no image of {instances.path} is named {key.name}")
                 else:
-                    paired.append(instances.image(result.image))
+                    paired.append(instances.image(key.id))
             except InputError as error:
-                raise self._at(row, error) from None
+                raise self._error_at(row, error) from None
         return paired
 
-    def _at(self, row: int, error: InputError) -> InputError:
-        line = self._text.count("\n", 0, self._spans()[row][0]) + 1
+    def _error_at(self, row: int, error: InputError) -> InputError:
+        line = self._text.count("\n", 0, self._spans()[row].start) + 1
         return InputError(f"{self._path}:{line}: entry {row + 1}: {error}")
 
-    def _spans(self) -> list[tuple[int, int]]:
+    def _spans(self) -> list[slice]:
         """Where each entry starts and ends in the text."""
         decoder, spans, end = json.JSONDecoder(), [], 0
         while self._entries and (separator := _SEPARATOR.match(self._text, end)):
             end = decoder.raw_decode(self._text, separator.end())[1]
-            spans.append((separator.end(), end))
+            spans.append(slice(separator.end(), end))
         return spans
 
     def _rescored(self, row: int, text: str, score: float) -> str:
@@ -241,64 +184,86 @@ class CocoResults:
         return text if count == 1 else json.dumps({**entry, "score": score}, ensure_ascii=False)
 
 
-def _hits(
-    results: Sequence[_Result], pairing: dict[tuple[Id, str], Id], instances: Instances
-) -> int:
+def _find_images(
+    keys: Sequence[_ImageKey], results: Sequence[_Result], instances: Instances
+) -> tuple[dict[_ImageKey, Id], bool]:
+    """The listed image of each key that has one, and whether they were found by file name.
+
+    Exporters that never saw the instances file make their ids from file names.
+    """
+    by_id = {key: key.id for key in keys if key.id in instances.cameras}
+    named = {key: instances.images_named(key.name) for key in keys}
+    by_name = {
+        key: key.id if key.id in images else images[0]
+        for key, images in named.items()
+        if len(images) == 1 or key.id in images
+    }
+    if any(key.file_name and images for key, images in named.items()):
+        use_names = True
+    elif len(by_id) == len(by_name) and by_id != by_name:
+        # The ids are file numbers as well. Only the labels can tell which was meant.
+        use_names = _hits(results, by_name, instances) > _CLEARLY_MORE * _hits(
+            results, by_id, instances
+        )
+    else:
+        use_names = len(by_name) > len(by_id)
+    return by_name if use_names else by_id, use_names
+
+
+def _hits(results: Sequence[_Result], pairing: dict[_ImageKey, Id], instances: Instances) -> int:
     """How many boxes lie on an object of the image that they are paired with."""
     boxes = defaultdict(list)
     for result in results:
-        if (image := pairing.get((result.image, result.file_name))) is not None:
+        if (image := pairing.get(result.image)) is not None:
             boxes[image].append(result.box)
     overlaps = (ious(np.array(own), instances.labels(image).boxes) for image, own in boxes.items())
     return sum(np.count_nonzero(overlap >= 0.5) for overlap in overlaps)
 
 
-# Real boxes may leave their image. Another layout is suspected only if it puts nearly all inside.
-_MARGIN = 1.02  # Of the image's size.
-_FAR_OUTSIDE = 1.1  # A box that fills the image also fits as corners, and may stick out a little.
-_NEARLY_ALL = 0.98
-_MIN_SHARE_OUTSIDE = 0.03
-_MIN_CORNERS_OUTSIDE, _MIN_CENTRES_OUTSIDE = 2, 10
-_MIN_BOXES_WITHOUT_SIZE = 30
-
-
 class Instances:
-    """An instances file, by image id. Its annotations are read only if `labelled`."""
+    """An instances file. Its annotations are read only if `labelled`.
+
+    cameras, file_names: by id, for every listed image. The camera is None if no size is given.
+    """
 
     def __init__(self, path: Path, *, labelled: bool) -> None:
         self.path = path
         self.cameras: dict[Id, Camera | None] = {}
         self.file_names: dict[Id, str] = {}
-        self._by_file: dict[Id, list[Id]] = defaultdict(list)
-        self._names: dict[Id, str] = {}
-        self._objects: dict[Id, list[tuple[list[float], str, bool]]] = defaultdict(list)
-        content = parse(read_text(path), path)
-        self._each(content, "categories", self._add_category)
-        self._each(content, "images", self._add_image)
+        self._ids_by_file_name: dict[Id, list[Id]] = defaultdict(list)
+        self._class_names: dict[Id, str] = {}
+        self._objects: dict[Id, list[_Annotation]] = defaultdict(list)
+        content = _parse(read_text(path), path)
+        self._read_list(content, "categories", self._add_category)
+        self._read_list(content, "images", self._add_image)
         if labelled:
-            self._each(content, "annotations", self._add_annotation)
-            rows = [(box, image) for image, found in self._objects.items() for box, _, _ in found]
-            self.check_layout([box for box, _ in rows], [image for _, image in rows], path)
+            self._read_list(content, "annotations", self._add_annotation)
+            boxes = [each.box for objects in self._objects.values() for each in objects]
+            images = [image for image, objects in self._objects.items() for _ in objects]
+            self.check_layout(boxes, images, path)
 
     def class_name(self, category: Id) -> str:
         """The name of a category id."""
-        if category not in self._names:
-            known = f"{self.path}{_span(self._names)}"
+        if category not in self._class_names:
+            known = f"{self.path}{_id_range(self._class_names)}"
             raise InputError(f"category {category} is not among the categories of {known}")
-        return self._names[category]
+        return self._class_names[category]
 
     def image(self, image: Id) -> Id:
         """The id, if the file lists that image."""
         if image not in self.cameras:
             raise InputError(
-                f"image {image} is not among the images of {self.path}{_span(self.cameras)}"
+                f"image {image} is not among the images of {self.path}{_id_range(self.cameras)}"
             )
         return image
 
     def images_named(self, name: Id) -> list[Id]:
         """The images with this file name; failing that, whatever its folder, then its suffix."""
         spellings = _spellings(str(name))
-        return next((self._by_file[each] for each in spellings if each in self._by_file), [])
+        return next(
+            (self._ids_by_file_name[each] for each in spellings if each in self._ids_by_file_name),
+            [],
+        )
 
     def check_layout(self, boxes: Sequence[list[float]], images: Sequence[Id], path: Path) -> None:
         """Raise InputError if boxes, read as x, y, width and height, are plainly something else."""
@@ -314,11 +279,10 @@ class Instances:
 
         as_corners = (start <= size) & (size <= limit)
         as_centres = (_MARGIN * start >= size / 2) & (start + size / 2 <= limit)
-        # Without image sizes: many a box's size comes close to its place, yet none falls below it.
+        # Without image sizes: x2 and y2 are often close to x1 and y1, yet never below them.
         many = len(boxes) >= _MIN_BOXES_WITHOUT_SIZE
-        if fits_only_as(as_corners, reach > _FAR_OUTSIDE, _MIN_CORNERS_OUTSIDE) or (
-            many and as_corners.all() and np.mean(2 * start > size) > 0.5
-        ):
+        always_corners = many and as_corners.all() and np.mean(2 * start > size) > 0.5
+        if always_corners or fits_only_as(as_corners, reach > _FAR_OUTSIDE, _MIN_CORNERS_OUTSIDE):
             layout = "corners (x1, y1, x2, y2)"
         elif fits_only_as(as_centres, reach > 1, _MIN_CENTRES_OUTSIDE):
             layout = "centres with a size"
@@ -332,12 +296,12 @@ class Instances:
         """One image's labels."""
         objects = self._objects[image]
         return Labels(
-            [box for box, _, _ in objects],
-            [name for _, name, _ in objects],
-            crowd=[crowd for _, _, crowd in objects],
+            [each.box for each in objects],
+            [each.class_name for each in objects],
+            crowd=[each.crowd for each in objects],
         )
 
-    def _each(self, content: Any, key: str, add: Callable[[Any], None]) -> None:
+    def _read_list(self, content: Any, key: str, add: Callable[[Any], None]) -> None:
         if not isinstance(content, dict) or not isinstance(content.get(key), list):
             raise InputError(f'{self.path}: not a COCO instances file: it has no list of "{key}"')
         for position, entry in enumerate(content[key], start=1):
@@ -347,38 +311,104 @@ class Instances:
                 raise InputError(f'{self.path}: entry {position} of "{key}": {error}') from None
 
     def _add_category(self, entry: Any) -> None:
-        category, name = identifier(entry, "id"), field(entry, "name")
+        category, name = _identifier(entry, "id"), _field(entry, "name")
         if name is None or not (name := str(name)).strip():
             raise InputError(f"category {category} has an empty name")
-        if self._names.setdefault(category, name) != name:
+        if self._class_names.setdefault(category, name) != name:
             raise InputError(f"category {category} already has another name")
 
     def _add_image(self, entry: Any) -> None:
-        image = identifier(entry, "id")
+        image = _identifier(entry, "id")
         if image in self.cameras:
             raise InputError(f"image {image} is listed twice")
         self.file_names[image] = str(entry.get("file_name") or image)
         if entry.get("file_name"):
             for spelling in _spellings(self.file_names[image]):
-                self._by_file[spelling].append(image)
+                self._ids_by_file_name[spelling].append(image)
         self.cameras[image] = None
         if entry.get("width") and entry.get("height"):
-            self.cameras[image] = Camera(int(number(entry, "width")), int(number(entry, "height")))
+            self.cameras[image] = Camera(
+                int(_number(entry, "width")), int(_number(entry, "height"))
+            )
 
     def _add_annotation(self, entry: Any) -> None:
-        box, name = corners(entry), self.class_name(identifier(entry, "category_id"))
+        box, name = _corners(entry), self.class_name(_identifier(entry, "category_id"))
         crowd = entry.get("iscrowd") not in (None, 0, "0")
-        self._objects[self.image(identifier(entry, "image_id"))].append((box, name, crowd))
+        image = self.image(_identifier(entry, "image_id"))
+        self._objects[image].append(_Annotation(box, name, crowd))
 
 
 def _spellings(file_name: str) -> list[Id]:
     """A file name with its folder, without it, and without its suffix."""
     path = PureWindowsPath(file_name)  # It takes both kinds of slash.
-    return list(dict.fromkeys(map(as_id, (path.as_posix(), path.name, path.stem))))
+    return list(dict.fromkeys(map(_as_id, (path.as_posix(), path.name, path.stem))))
 
 
-def _span(ids: Collection[Id]) -> str:
+def _id_range(ids: Collection[Id]) -> str:
     """The range of the ids, which shows a count from 0 against one from 1."""
     return (
-        f", whose ids run from {min(ids, key=id_order)} to {max(ids, key=id_order)}" if ids else ""
+        f", whose ids run from {min(ids, key=_id_order)} to {max(ids, key=_id_order)}"
+        if ids
+        else ""
     )
+
+
+def _parse(text: str, path: Path) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{path}:{error.lineno}: not valid JSON: {error.msg} at column {error.colno}"
+        ) from None
+    except (RecursionError, ValueError) as error:
+        raise InputError(f"{path}: not readable as JSON: {error}") from None
+
+
+def _field(entry: Any, key: str) -> Any:
+    if not isinstance(entry, dict) or key not in entry:
+        raise InputError(f'has no "{key}"')
+    return entry[key]
+
+
+def _number(entry: Any, key: str) -> float:
+    value = _field(entry, key)
+    if not _is_finite(value):
+        raise _wrong(key, "a finite number", value)
+    return float(value)
+
+
+def _identifier(entry: Any, key: str) -> Id:
+    """A field that holds an id. Exporters write the same id as 7, 7.0 or "7"."""
+    value = _field(entry, key)
+    if isinstance(value, str):
+        return _as_id(value)
+    if not _is_finite(value) or value % 1:
+        raise _wrong(key, "a whole number or a name", value)
+    return int(value)
+
+
+def _as_id(text: str) -> Id:
+    """The number that a text spells, else the text."""
+    return int(text) if text.isdecimal() and len(text) < 19 else text
+
+
+def _id_order(value: Id) -> tuple[bool, Id]:
+    """A sort key for ids: numbers, then names."""
+    return (True, natural_order(value)) if isinstance(value, str) else (False, value)
+
+
+def _corners(entry: Any) -> list[float]:
+    """The entry's `bbox` as x1, y1, x2, y2."""
+    box = _field(entry, "bbox")
+    if not (isinstance(box, list) and len(box) == 4 and all(map(_is_finite, box))):
+        raise _wrong("bbox", "four finite numbers: x, y, width, height", box)
+    x, y, width, height = map(float, box)
+    return [x, y, x + width, y + height]
+
+
+def _is_finite(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) <= sys.float_info.max
+
+
+def _wrong(key: str, expected: str, value: Any) -> InputError:
+    return InputError(f'"{key}" must be {expected}, not {json.dumps(value)[:60]}')

@@ -9,7 +9,7 @@ from ctx_verifier.atomic import atomic_output
 from ctx_verifier.errors import InputError
 from ctx_verifier.formats.kitti.files import holds_labels
 
-# In an input folder, these are part of the input.
+# A file of these kinds in an input folder is part of the input, and must not be replaced.
 _DATA_SUFFIXES = (".txt", ".mcap", ".db3", ".zstd", ".yaml", ".png", ".jpg", ".jpeg")
 
 

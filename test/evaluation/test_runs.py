@@ -7,7 +7,7 @@ from support.models import assert_same, run
 def test_parallel_and_sequential_runs_equal_a_fresh_verifier_on_each_drive(
     monkeypatch, street_model
 ):
-    monkeypatch.setattr(runs, "_WORTH_PROCESSES", 0)
+    monkeypatch.setattr(runs, "_MIN_PARALLEL_FRAMES", 0)
     drives = [street_recording(seed, frames) for seed, frames in enumerate([5, 20, 8])]
     for jobs in (1, 2):
         verifier = Verifier(street_model, max_recall_loss=0.1)

@@ -20,15 +20,22 @@ from ctx_verifier.frames import Detections, canonical_class
 from ctx_verifier.recordings import DONT_CARE, Labels
 from ctx_verifier.verdict import Verdict
 
-_OBJECT = ("type", "truncated", "occluded", "alpha", "x1", "y1", "x2", "y2")
-_IN_3D = ("h", "w", "l", "x", "y", "z", "ry")
-_NO_POSE = -10.0
-_MAX_FRAME = 10**12
+_COLUMNS_2D = ("type", "truncated", "occluded", "alpha", "x1", "y1", "x2", "y2")
+_COLUMNS_3D = ("h", "w", "l", "x", "y", "z", "ry")  # Never read, and written back as they were.
+_OBJECT_WIDTH = len(_COLUMNS_2D + _COLUMNS_3D)  # The columns of a label; a detection adds a score.
+_TRACKING_WIDTH = _OBJECT_WIDTH + 2
+_NO_POSE = -10.0  # KITTI's alpha for "unknown".
+_MAX_FRAME = 10**12  # Larger frame numbers are refused.
+_MAX_SHARE_INVERTED = 0.25  # A detector that clips its boxes can invert a few; those pass unjudged.
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """One file's rows, with the text that they came from."""
+    """One file's rows, with the text that they came from.
+
+    line_of_row: each row's index in `lines`, which holds the blank lines too.
+    columns: the numeric columns by name.
+    """
 
     path: Path
     lines: list[str]
@@ -53,7 +60,7 @@ class Rows:
         names = (self.classes[row] for row in rows.tolist())
         truncation = self.columns["truncated"][rows]
         tracking = "id" in self.columns
-        if tracking:
+        if tracking:  # Levels 0, 1 and 2 become fractions.
             truncation = np.where(truncation % 1 == 0, truncation / 2, truncation)
         return Labels(
             self.boxes[rows],
@@ -76,8 +83,8 @@ class Rows:
                 if not keep:
                     lines[index] = ""
                 elif after != before:
-                    line = lines[index]
-                    head, _, tail = line.rpartition(line.rsplit(None, 1)[1])
+                    old_score = lines[index].split()[-1]
+                    head, _, tail = lines[index].rpartition(old_score)
                     lines[index] = f"{head}{after!r}{tail}"
         return "".join(lines)
 
@@ -89,8 +96,12 @@ class Rows:
 
 def read_rows(path: Path, *, tracking: bool, scored: bool) -> Rows:
     """Read a file of detections (`scored`) or labels."""
-    names = (*("frame", "id") * tracking, *_OBJECT, *_IN_3D, *("score",) * scored)
-    numeric = [name for name in names if name != "type" and name not in _IN_3D]
+    names: tuple[str, ...] = _COLUMNS_2D + _COLUMNS_3D
+    if tracking:
+        names = ("frame", "id", *names)
+    if scored:
+        names = (*names, "score")
+    numeric = [name for name in names if name != "type" and name not in _COLUMNS_3D]
     numbers_of = itemgetter(*(names.index(name) for name in numeric))
     type_column = names.index("type")
 
@@ -101,7 +112,7 @@ def read_rows(path: Path, *, tracking: bool, scored: bool) -> Rows:
         fields = line.split()
         if not fields:
             continue
-        if not scored and len(fields) == len(names) + 1 and is_blank_score(fields[-1]):
+        if not scored and len(fields) == len(names) + 1 and _is_placeholder_score(fields[-1]):
             fields.pop()
         if len(fields) != len(names):
             raise InputError(f"{path}:{index + 1}: {_wrong_width(len(fields), names)}")
@@ -124,7 +135,7 @@ def read_rows(path: Path, *, tracking: bool, scored: bool) -> Rows:
     return rows
 
 
-def is_blank_score(field: str) -> bool:
+def _is_placeholder_score(field: str) -> bool:
     """Whether a score is one of those with which labelling tools fill the column: 0, 1 or -1."""
     return _is_finite(field) and float(field) in (-1, 0, 1)
 
@@ -138,8 +149,9 @@ def _check_values(rows: Rows) -> None:
         )
         rows.refuse((track % 1 != 0) | (abs(track) > 2**53), "the id must be a whole number")
     inverted = (rows.columns["x2"] < rows.columns["x1"]) | (rows.columns["y2"] < rows.columns["y1"])
-    # A detector that clips its boxes can invert a few; those pass unjudged.
-    if "score" not in rows.columns or np.count_nonzero(inverted) > len(inverted) / 4:
+    if "score" not in rows.columns or np.count_nonzero(inverted) > _MAX_SHARE_INVERTED * len(
+        inverted
+    ):
         rows.refuse(inverted, "the box ends before it starts: give x1 y1 x2 y2, not a size")
 
 
@@ -147,12 +159,10 @@ def _wrong_width(found: int, names: tuple[str, ...]) -> str:
     scored = "score" in names
     kind = f"{'tracking' if 'frame' in names else 'object'} {'detection' if scored else 'label'}"
     hint = ""
-    if found == len(names) + (-1 if scored else 1):
-        hint = (
-            "; is the score missing, or are these labels?"
-            if scored
-            else "; are these detections? A label's score, if it has one, is 1 or 0"
-        )
+    if scored and found == len(names) - 1:
+        hint = "; is the score missing, or are these labels?"
+    elif not scored and found == len(names) + 1:
+        hint = "; are these detections? A label's score, if it has one, is 1 or 0"
     return (
         f"a KITTI {kind} has {len(names)} columns separated by spaces "
         f"({' '.join(names)}), but this line has {found}{hint}"
@@ -204,25 +214,30 @@ def is_tracking(files: Iterable[Path]) -> bool:
     for file in files:
         for line in read_text(file).splitlines():
             if fields := line.split():
-                if len(fields) in (15, 16) and not any(map(_is_word, fields[1:3])):
+                # A row of the wrong width goes by where its class name stands.
+                object_width = len(fields) in (_OBJECT_WIDTH, _OBJECT_WIDTH + 1)
+                if object_width and not any(map(_is_word, fields[1:3])):
                     return False
-                return len(fields) > 16 or not _is_word(fields[0])
+                return len(fields) >= _TRACKING_WIDTH or not _is_word(fields[0])
     return True
 
 
 def holds_labels(file: Path) -> bool:
-    """Whether a file's rows have no real scores. Labels share their names with outputs."""
+    """Whether a file's rows have no real scores. Label files have the same names as outputs."""
     if file.suffix.lower() != ".txt":
         return False
     rows = [row for line in file.read_text(errors="replace").splitlines() if (row := line.split())]
-    return bool(rows) and (len(rows[0]) in (15, 17) or all(map(_is_scored_label, rows)))
+    if not rows:
+        return False
+    return len(rows[0]) in (_OBJECT_WIDTH, _TRACKING_WIDTH) or all(map(_is_scored_label, rows))
 
 
 def _is_scored_label(fields: list[str]) -> bool:
     """A detector may score every box of an image 1, but it gives -1 for the occlusion."""
-    if len(fields) not in (16, 18) or not is_blank_score(fields[-1]):
+    *label, score = fields
+    if len(label) not in (_OBJECT_WIDTH, _TRACKING_WIDTH) or not _is_placeholder_score(score):
         return False
-    name, _, occlusion = fields[-16:-13]
+    name, _, occlusion, *_ = label[-_OBJECT_WIDTH:]
     return not occlusion.startswith("-") or canonical_class(name) == DONT_CARE
 
 

@@ -30,20 +30,16 @@ class KittiTracking:
         found = text_files(detections)
         files = {name: found[name] for name in options.pick(found, detections)}
         self._rows = [read_rows(file, tracking=True, scored=True) for file in files.values()]
-        self._frames = [_rows_by_frame(rows) for rows in self._rows]
+        self._by_frame = [_rows_by_frame(rows) for rows in self._rows]
         self.recordings = []
-        for rows, frames in zip(self._rows, self._frames, strict=True):
+        for rows, by_frame in zip(self._rows, self._by_frame, strict=True):
             camera = options.kitti_camera(rows.boxes, rows.path)
-            self.recordings.append(
-                Recording(
-                    rows.path.stem,
-                    [
-                        Frame(rows.detections(at), camera, n / options.fps)
-                        for n, at in frames.items()
-                    ],
-                    frame_names=[str(number) for number in frames],
-                )
-            )
+            frames = [
+                Frame(rows.detections(indices), camera, number / options.fps)
+                for number, indices in by_frame.items()
+            ]
+            names = [str(number) for number in by_frame]
+            self.recordings.append(Recording(rows.path.stem, frames, frame_names=names))
         if labels is not None:
             paired = label_files(files, labels)
             self.recordings = mark_unlabelled(
@@ -53,8 +49,8 @@ class KittiTracking:
     def rewritten(self, verdicts: Sequence[Sequence[Verdict]]) -> dict[Path, str]:
         """The new text of each file, given the verdicts on each unlabelled recording's frames."""
         return {
-            rows.path: rows.rewritten(zip(frames.values(), answers, strict=True))
-            for rows, frames, answers in zip(self._rows, self._frames, verdicts, strict=True)
+            rows.path: rows.rewritten(zip(by_frame.values(), answers, strict=True))
+            for rows, by_frame, answers in zip(self._rows, self._by_frame, verdicts, strict=True)
         }
 
 
@@ -68,12 +64,15 @@ def with_labels(recording: Recording, labels: Path, options: ReadOptions) -> Rec
     frames = dict(zip(map(int, recording.frame_names or ()), recording.frames, strict=True))
     numbers = sorted({*frames, *labelled})
     nothing = Detections([], [], [])
-    known, last = next(iter(frames.items()), (0, Frame(nothing, options.camera, 0.0)))
+    # An added frame takes its camera and stamp from the last one before it, or from the first.
+    last_number, last = next(iter(frames.items()), (0, Frame(nothing, options.camera, 0.0)))
     for number in numbers:
         if number in frames:
-            known, last = number, frames[number]
+            last_number, last = number, frames[number]
         else:
-            stamp = None if last.stamp is None else last.stamp + (number - known) / options.fps
+            stamp = (
+                None if last.stamp is None else last.stamp + (number - last_number) / options.fps
+            )
             frames[number] = Frame(nothing, last.camera, stamp)
     return replace(
         recording,
@@ -97,7 +96,7 @@ class KittiObject:
         files = text_files(detections)
         table = options.drives
         if table is None and (labels is not None or options.sequences is not None):
-            table = _find_drives(detections, labels)
+            table = _find_drives_table(detections, labels)
         drives = _by_drive(files, table) if table else {detections.resolve().stem: list(files)}
         drives = {name: drives[name] for name in options.pick(drives, table or detections)}
         files = {image: files[image] for images in drives.values() for image in images}
@@ -108,41 +107,37 @@ class KittiObject:
         boxes = np.concatenate([rows.boxes for rows in self._rows.values()])
         camera = options.kitti_camera(boxes, detections)
         frames = {
-            image: Frame(rows.detections(_all(rows)), camera) for image, rows in self._rows.items()
+            image: Frame(rows.detections(_all_rows(rows)), camera)
+            for image, rows in self._rows.items()
         }
         truth = None if labels is None else _labels_by_image(files, frames, labels)
-        self.recordings = mark_unlabelled(
-            [
-                Recording(
-                    name,
-                    [frames[image] for image in images],
-                    None if truth is None else [truth.get(image) for image in images],
-                    images,
-                )
-                for name, images in drives.items()
-                if truth is None or any(image in truth for image in images)
-            ]
-        )
+        recordings = []
+        for name, images in drives.items():
+            drive_labels = None if truth is None else [truth.get(image) for image in images]
+            recording = Recording(name, [frames[image] for image in images], drive_labels, images)
+            if truth is None or recording.labelled:
+                recordings.append(recording)
+        self.recordings = mark_unlabelled(recordings)
 
     def rewritten(self, verdicts: Sequence[Sequence[Verdict]]) -> dict[Path, str]:
         """The new text of each file, given the verdicts on each recording's frames."""
         answers = (verdict for drive in verdicts for verdict in drive)
         return {
-            rows.path: rows.rewritten([(_all(rows), verdict)])
+            rows.path: rows.rewritten([(_all_rows(rows), verdict)])
             for rows, verdict in zip(self._rows.values(), answers, strict=True)
         }
 
 
-def _all(rows: Rows) -> Ints:
+def _all_rows(rows: Rows) -> Ints:
     return np.arange(len(rows.classes))
 
 
 def _labels_by_image(
     files: dict[str, Path], frames: dict[str, Frame], labels: Path
 ) -> dict[str, Labels]:
-    """The labels of every image, unless only every n-th has a label file, or one with rows."""
+    """The labels of each labelled image: all of them, or every n-th if only those were labelled."""
     images, found = sorted(files, key=natural_order), text_files(labels)
-    # Images are picked in the order of their names, or in that of their drives.
+    # Key frames may have been picked in the order of the names, or in that of the drives.
     if any(are_key_frames([image in found for image in order]) for order in (images, files)):
         return {image: _read_labels(found[image]) for image in images if image in found}
     paired = label_files(files, labels)
@@ -153,10 +148,10 @@ def _labels_by_image(
 
 def _read_labels(path: Path) -> Labels:
     rows = read_rows(path, tracking=False, scored=False)
-    return rows.labels(_all(rows))
+    return rows.labels(_all_rows(rows))
 
 
-def _find_drives(detections: Path, labels: Path | None) -> Path | None:
+def _find_drives_table(detections: Path, labels: Path | None) -> Path | None:
     folders = [*([labels.resolve().parent] if labels else []), *detections.resolve().parents[:2]]
     return next((path for folder in folders if (path := folder / "drives.csv").is_file()), None)
 
@@ -164,23 +159,25 @@ def _find_drives(detections: Path, labels: Path | None) -> Path | None:
 def _by_drive(files: dict[str, Path], table: Path) -> dict[str, list[str]]:
     """Each drive's images, in the order of the `frame` column if there is one."""
     reader = csv.DictReader(read_text(table).splitlines(), restval="")
-    place = {}
+    drive_of, frame_of = {}, {}
     try:
         reader.fieldnames = [name.strip().casefold() for name in reader.fieldnames or ()]
         for row in reader:
             image, drive = row["image"].strip(), row["drive"].strip()
             if image or drive:
-                # Spreadsheets drop the zeros of 000123.
-                place[unpadded(image)] = (drive, float(row.get("frame", 0)))
+                key = unpadded(image)  # Spreadsheets drop the zeros of 000123.
+                drive_of[key], frame_of[key] = drive, float(row.get("frame", 0))
     except (KeyError, ValueError, csv.Error):
         raise InputError(
             f"{table}:{reader.line_num}: expected the comma-separated columns image, drive "
             "and, optionally, a frame number, under a header with those names"
         ) from None
-    for image, file in files.items():
-        if not place.get(unpadded(image), ("",))[0]:
-            raise InputError(f"{table}: gives no drive for the image of {file}")
     drives = defaultdict(list)
-    for image in sorted(files, key=lambda image: place[unpadded(image)]):
-        drives[place[unpadded(image)][0]].append(image)
-    return drives
+    for image, file in files.items():
+        if not drive_of.get(unpadded(image)):
+            raise InputError(f"{table}: gives no drive for the image of {file}")
+        drives[drive_of[unpadded(image)]].append(image)
+    return {
+        drive: sorted(drives[drive], key=lambda image: frame_of[unpadded(image)])
+        for drive in sorted(drives)
+    }

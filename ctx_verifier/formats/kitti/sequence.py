@@ -19,7 +19,7 @@ from ctx_verifier.frames import Camera, Detections, Frame
 
 # Every frame up to the last gets its messages, so a stray huge number must not fill the disk.
 MAX_FRAMES = 1_000_000
-_MAX_SECONDS = 2**31 - 1
+_MAX_SECONDS = 2**31 - 1  # A ROS stamp holds no more.
 
 _log = logging.getLogger(__name__)
 
