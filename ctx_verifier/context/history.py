@@ -116,7 +116,8 @@ class History:
         if view.stamp is None:
             return None
         # Rounded, so that stamps from files and from messages give the same answer.
-        step = round(view.stamp - self._stamp, 4)
+        # A NumPy stamp would give double-precision weights, which the cache would then share.
+        step = round(float(view.stamp - self._stamp), 4)
         if -TIME_JUMP < step <= 0:
             return None
         self._stamp = view.stamp

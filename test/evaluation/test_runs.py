@@ -1,7 +1,11 @@
+from dataclasses import replace
+
+import numpy as np
+
 from ctx_verifier import Verifier
 from ctx_verifier.demo.street.recording import street_recording
 from ctx_verifier.evaluation import runs
-from support.models import assert_same, run
+from support.models import assert_same, run, with_frames
 
 
 def test_parallel_and_sequential_runs_equal_a_fresh_verifier_on_each_drive(
@@ -16,3 +20,18 @@ def test_parallel_and_sequential_runs_equal_a_fresh_verifier_on_each_drive(
             expected = run(street_model, drive.frames, max_recall_loss=0.1)
             assert_same(verdicts, expected)
             assert [each.reasons for each in verdicts] == [each.reasons for each in expected]
+
+
+def test_numpy_stamps_in_this_process_give_the_answers_of_plain_ones_in_another(
+    monkeypatch, street_model
+):
+    """History caches its weights by time step, so this takes a rate that no other test has."""
+
+    def drives(number):
+        drive = street_recording(1, 20)
+        return 2 * [with_frames(drive, lambda each: replace(each, stamp=number(each.stamp * 1.37)))]
+
+    monkeypatch.setattr(runs, "_MIN_PARALLEL_FRAMES", 0)
+    here = runs.verify_recordings(Verifier(street_model), drives(np.float64), jobs=1)
+    there = runs.verify_recordings(Verifier(street_model), drives(float), jobs=2)
+    assert_same(here[0], there[0])
