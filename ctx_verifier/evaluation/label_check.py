@@ -112,7 +112,8 @@ def check_labels(recordings: Sequence[Recording]) -> None:
                 "seem to have been labelled; give the others None in place of empty labels"
             )
     short = [recording for recording in labelled if len(recording.labelled) < _SHORT_FRAMES]
-    for recording in [*labelled, *([_joined(short)] if len(short) > 1 else [])]:
+    joined = [_joined(short)] if len(short) > 1 else []
+    for recording in labelled + joined:
         fit = _LabelFit(recording)
         if cause := fit.shifted_frames() or fit.misnamed_class() or fit.no_better_than_chance():
             raise InputError(f"{recording.name}: {cause}")
@@ -207,7 +208,7 @@ def _between_steps(numbers: Ints, nonempty: Bools) -> Bools:
     """If the labelled frames are every n-th one, the frames between them; otherwise none."""
     picked = numbers[nonempty]
     gaps = np.diff(picked)
-    step, count = next(iter(Counter(gaps.tolist()).most_common()), (1, 0))
+    step, count = Counter(gaps.tolist()).most_common(1)[0] if len(gaps) else (1, 0)
     if step == 1 or 2 * count < len(gaps) or np.mean(gaps % step == 0) < _PATTERN_SHARE:
         return np.zeros_like(nonempty)
     previous = picked[np.maximum(picked.searchsorted(numbers, "right") - 1, 0)]
@@ -335,9 +336,8 @@ class _LabelFit:
         mostly_wrong = _MISNAMED_FACTOR * right < hits.total()
         for (called, name), count in hits.most_common():
             rarely_right = _MISNAMED_FACTOR * (hits[called, called] + hits[name, name]) <= count
-            many = len(objects_hit[called, name]) >= _MIN_DISTINCT or (
-                not right and count >= _MIN_PAIRS
-            )
+            never_right = not right and count >= _MIN_PAIRS
+            many = never_right or len(objects_hit[called, name]) >= _MIN_DISTINCT
             # A detector that lacks a class gives a similar one: no fault while most are right.
             confused = name in self._detected_classes and len(distinct[called]) >= _MIN_DISTINCT
             if rarely_right and many and (confused or mostly_wrong) and name not in _OFTEN_MISNAMED:
@@ -355,11 +355,10 @@ class _LabelFit:
         )
         if self._possible_hits < _MIN_PAIRS or hits >= _FEW_HITS * self._possible_hits:
             return None
-        others = np.delete(self._fit_by_shift, len(self._boxes)).sum() / max(
-            len(self._boxes) - 1, 1
-        )
+        frames = len(self._boxes)
+        fit_elsewhere = np.delete(self._fit_by_shift, frames).sum() / max(frames - 1, 1)
         # Boxes at another scale or in another layout miss in every frame alike.
-        if hits and self._own_fits.sum() > _CHANCE_FACTOR * others * self._object_count:
+        if hits and self._own_fits.sum() > _CHANCE_FACTOR * fit_elsewhere * self._object_count:
             return None
         return (
             f"the labels match the detections no better than chance: a box lies on {hits} of "
