@@ -21,7 +21,7 @@ from sklearn.preprocessing import StandardScaler
 from train_bundled import as_probabilities, read_source
 
 from ctx_verifier import Verdict
-from ctx_verifier.context.calibration import logit
+from ctx_verifier.arrays import logit
 from ctx_verifier.evaluation.evaluate import evaluate
 from ctx_verifier.evaluation.matching import IGNORED, TRUE, match
 from ctx_verifier.evaluation.metrics import Ranking, of_class, rank

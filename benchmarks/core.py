@@ -15,9 +15,9 @@ from bag import COMMAND
 from train_bundled import read_source
 
 from ctx_verifier import Detections, Frame, Settings, Verifier, train
+from ctx_verifier.papers.oramas.method import CautiousSettings
 from ctx_verifier.screening import Screen
-from ctx_verifier.training.examples import examples_of
-from ctx_verifier.training.paper_settings import CautiousSettings
+from ctx_verifier.training.data import examples_of
 
 sys.path.insert(0, str(ROOT / "test"))
 SIZES = (10, 30, 100, 300, 1000)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ctx_verifier.evaluation.metrics import rank
 from ctx_verifier.formats.sources import read_recordings
-from ctx_verifier.training.paper_settings import MrfSettings
+from ctx_verifier.papers.inoue.method import MrfSettings
 from ctx_verifier.training.settings import Settings
 from ctx_verifier.training.train import train
 from ctx_verifier.verifier import MAX_RECALL_LOSS, Verifier

@@ -9,9 +9,8 @@ import numpy as np
 from ctx_verifier.evaluation.metrics import average_precision, of_class, rank
 from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.frames import Detections
-from ctx_verifier.training.cautious import add_combiner, fit_relational
-from ctx_verifier.training.examples import examples_of
-from ctx_verifier.training.paper_settings import CautiousSettings
+from ctx_verifier.papers.oramas.method import CautiousSettings, add_combiner, fit_relational
+from ctx_verifier.training.data import examples_of
 from support.literal_cautious import LiteralCautious
 
 # A detector without poses has RF3 in RF1's place, as StreetScenes has in the paper.

@@ -1,4 +1,4 @@
-"""Names for the array types in signatures."""
+"""Names for the array types in signatures, and the two functions between odds and probabilities."""
 
 from typing import Any, TypeAlias
 
@@ -9,3 +9,15 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray["np.floating[Any]"]
 Ints: TypeAlias = NDArray["np.integer[Any]"]
 Bools: TypeAlias = NDArray[np.bool_]
+
+
+def sigmoid(logits: Floats) -> Floats:
+    """The probability of some log odds. SciPy's takes 0.1 s to import."""
+    probability: Floats = 1 / (1 + np.exp(np.minimum(-logits, 80)))
+    return probability
+
+
+def logit(probabilities: Floats) -> Floats:
+    """The log odds of some probabilities, finite also at 0 and 1."""
+    odds: Floats = np.log((probabilities + 1e-15) / (1 - probabilities + 1e-15))
+    return odds

@@ -15,8 +15,8 @@ import numpy as np
 
 from ctx_verifier import notices
 from ctx_verifier.arrays import Bools, Floats, Ints
-from ctx_verifier.context.view import CannotJudgeError, View
 from ctx_verifier.errors import InputError
+from ctx_verifier.evidence.view import CannotJudgeError, View
 from ctx_verifier.frames import Camera, Frame, canonical_class
 from ctx_verifier.notices import Notice
 

@@ -6,11 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from ctx_verifier.context.history import History
-from ctx_verifier.context.view import CannotJudgeError
 from ctx_verifier.decision.budget import MAX_RECALL_LOSS, check_budget
-from ctx_verifier.decision.pruning import pose_problem, prune
-from ctx_verifier.decision.reasons import explain
+from ctx_verifier.decision.pruning import prune
+from ctx_verifier.evidence.history import History
+from ctx_verifier.evidence.view import CannotJudgeError
 from ctx_verifier.frames import Frame
 from ctx_verifier.model import Model
 from ctx_verifier.screening import MAX_BOXES, Screen, StreamScreen, from_log_odds
@@ -75,35 +74,28 @@ class Verifier:
 
     def _judge(self, frame: Frame) -> Verdict:
         view, judged, notices, held = self._screen(frame)
-        if view is None:
-            return Verdict.unchanged(frame.detections, notices)
-        method = self.model.method
-        if self._history:
+        if view is not None and self._history:
             view.past = self._history.update(view)
-        if held:
-            return Verdict.unchanged(frame.detections, notices)
-        local = method.local(view)
-        evidence = method.measure(view, local)
-        belief = method.combiner.combine(view, local, evidence)
-        spared = self.model.budget.unmeasured(view)
-        problem = pose_problem(view, local, belief.worth, method.coupling, spared)
-        cuts = self._cuts[view.mode][view.classes]
-        pruned = prune(problem, cuts)
+        verdict = Verdict.unchanged(frame.detections, notices)
+        if view is None or held:
+            return verdict
 
-        scores, rejected = frame.detections.scores.copy(), judged.copy()
+        model = self.model
+        assessment = model.method.assess(view, spared=model.budget.unmeasured(view))
+        cuts = self._cuts[assessment.mode][view.classes]
+        rejected = prune(assessment.problem, cuts)
+
+        verdict.judged = judged
+        verdict.probabilities[judged] = assessment.belief.probabilities
         if self.rescore:
-            published = self.model.rescoring.publish(view, belief.support)
-            scores[judged] = np.where(
-                published == view.scores, scores[judged], from_log_odds(published, self._scale)
+            log_odds = model.rescoring.publish(view, assessment.mode, assessment.belief.support)
+            # A score that is not moved keeps its very bits, which converting back would not give.
+            rescored = from_log_odds(log_odds, self._scale)
+            verdict.scores[judged] = np.where(
+                log_odds == view.scores, verdict.scores[judged], rescored
             )
-        probabilities = np.full(len(scores), np.nan)
-        probabilities[judged] = belief.probabilities
-        rejected[judged] = pruned
-        keep = ~rejected if self.prune else np.ones_like(rejected)
-        verdict = Verdict(
-            frame.detections, scores, probabilities, judged, rejected, keep, tuple(notices)
-        )
-        if np.count_nonzero(pruned):
-            case = (view.mode, evidence, belief, cuts, pruned, view.duplicates)
-            verdict.explain = partial(explain, method.combiner, *case)
+        if np.count_nonzero(rejected):
+            verdict.rejected[judged] = rejected
+            verdict.keep[judged] = ~(rejected & self.prune)
+            verdict.explain = partial(model.method.explain, assessment, cuts, rejected)
         return verdict

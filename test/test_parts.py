@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 
-from ctx_verifier.context.calibration import Calibration
+from ctx_verifier.evidence.calibration import Calibration
 from ctx_verifier.parts import pack, unpack
 
 

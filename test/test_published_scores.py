@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from ctx_verifier import Detections, Frame, Model, Settings, Verifier, train
-from ctx_verifier.context.view import Past
 from ctx_verifier.evaluation.evaluate import evaluate
 from ctx_verifier.evaluation.runs import verify_recordings
+from ctx_verifier.evidence.view import Past
 from ctx_verifier.formats.sources import ReadOptions, read_recordings
 from ctx_verifier.frames import KITTI_CAMERA
 from support.examples import view_of

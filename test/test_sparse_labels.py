@@ -7,7 +7,7 @@ import pytest
 
 from ctx_verifier import InputError, Recording, Settings, train
 from ctx_verifier.evaluation.evaluate import evaluate
-from ctx_verifier.training.examples import examples_of
+from ctx_verifier.training.data import examples_of
 from support.examples import CLASSES
 from support.models import assert_same, run, training_drives, unseen_drive
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ctx_verifier import Camera, Detections, Frame, InputError, Verifier
-from ctx_verifier.context import features
+from ctx_verifier.evidence import features
 from ctx_verifier.frames import KITTI_CAMERA
 from ctx_verifier.verifier import MAX_BOXES
 from support.examples import view_of

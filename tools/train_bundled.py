@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ctx_verifier import Camera, Model, Recording, Settings, train
-from ctx_verifier.context.calibration import sigmoid
+from ctx_verifier.arrays import sigmoid
 from ctx_verifier.formats.read_options import ReadOptions
 from ctx_verifier.formats.sources import read_recordings
 

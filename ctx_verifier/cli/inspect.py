@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _facts(model: Model) -> dict[str, Any]:
-    from ctx_verifier.model import FORMAT_VERSION
+    from ctx_verifier.model import FORMAT_VERSION, KINDS
 
     method, camera = model.method, model.camera
     facts = {
@@ -60,7 +60,7 @@ def _facts(model: Model) -> dict[str, Any]:
         "classes": model.classes,
         "score_scale": model.score_scale,
         "camera": f"{camera.width}x{camera.height}" if camera else "any",
-        "evidence": [kind.kind.replace("_", " ") for kind in method.evidence],
+        "evidence": [KINDS[type(kind)].replace("_", " ") for kind in method.evidence],
         "max_recall_loss": model.budget.default,
     }
     facts["ranking_kept_for"] = list(compress(model.classes, model.rescoring.unchanged))

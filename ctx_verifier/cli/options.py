@@ -160,10 +160,10 @@ def add_scenes(
     args: argparse.Namespace, recordings: list[Recording], model: Model | None = None
 ) -> list[Recording]:
     """Add scene probabilities where `model` needs them, or to train on if a classifier is named."""
-    from ctx_verifier.context.scene import SceneClassifier, scene_size
+    from ctx_verifier.evidence.scene import SceneClassifier
     from ctx_verifier.formats.images import with_scenes
 
-    size = scene_size(model.method.evidence) if model else None
+    size = model.scene_size if model else None
     if size == 0 and args.scene_model:
         _log.warning("the model has no scene term, so --scene-model is not used")
     if size == 0 or (size is None and not (args.scene_model or args.images)):

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from ctx_verifier.formats.contact_sheet import Tile
+    from ctx_verifier.papers.inoue.retrieval import Hit, Pair
     from ctx_verifier.recordings import Recording
-    from ctx_verifier.retrieval import Hit, Pair
 
 _MAX_TOP = 300  # The most pairs on one contact sheet, which is built in memory.
 
@@ -51,7 +51,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     """Print the ranking, and write the contact sheet if one is asked for."""
     from ctx_verifier.formats.sources import read_recordings
-    from ctx_verifier.retrieval import retrieve
+    from ctx_verifier.papers.inoue.retrieval import retrieve
+    from ctx_verifier.screening import Screen
 
     _check_options(args)
     model = options.load_model(args)
@@ -61,7 +62,8 @@ def run(args: argparse.Namespace) -> None:
     if weight is None:
         weight = 0.5 if args.scene_model else 0.0
     hits = retrieve(
-        model,
+        model.method,
+        Screen(model.classes, model.score_scale),
         options.add_scenes(args, recordings) if weight else recordings,
         query,
         scene_weight=weight,
@@ -117,7 +119,7 @@ def _frame_name(recording: Recording, index: int) -> str:
 
 def _query(recordings: list[Recording], text: str, boxes: tuple[int, int] | None) -> Pair:
     from ctx_verifier.formats.read_options import unpadded
-    from ctx_verifier.retrieval import Pair
+    from ctx_verifier.papers.inoue.retrieval import Pair
 
     def key(name: str) -> tuple[str, ...]:
         return tuple(unpadded(part) for part in re.sub(r"\.[A-Za-z]+$", "", name).split("/"))

@@ -73,11 +73,10 @@ def _verify_files(args: argparse.Namespace, verifier: Verifier) -> _Counts:
 
 
 def _verify_bag(args: argparse.Namespace, verifier: Verifier) -> _Counts:
-    from ctx_verifier.context.scene import scene_size
     from ctx_verifier.formats.bag import bag_name
     from ctx_verifier.formats.bag.verify import verify_bag
 
-    if scene_size(verifier.model.method.evidence):
+    if verifier.model.scene_size:
         raise InputError(f"{args.model}: has a scene term; play the bag through the node instead")
     reading = options.read_options(args)
     reading.pick([bag_name(args.detections)], args.detections)  # Checks --sequences.

@@ -1,1 +1,1 @@
-"""From evidence to a verdict: combiners, the MRF and its solver."""
+"""From evidence to a verdict: the combiner, the published score, the budget and the MRF."""

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ctx_verifier.arrays import Bools, Floats
-from ctx_verifier.context.view import View
 from ctx_verifier.errors import InputError
-from ctx_verifier.parts import Part
+from ctx_verifier.evidence.view import View
 
 MAX_RECALL_LOSS = 0.2
-KEEP_ALL = -1e4  # a cut below every worth, and still small enough for the solver's integers
+KEEP_ALL = -1e4  # A cut below any keep log odds, and still small enough for the solver's integers
 
 
 def check_budget(loss: float) -> float:
@@ -27,11 +26,11 @@ def check_budget(loss: float) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Budget(Part, kind="budget"):
+class Budget:
     """What each depth of cut cost on drives held out of training.
 
-    depths: (modes, classes, steps) cuts on a box's worth, rising.
-    losses: (modes, classes, steps) an upper estimate of the share of covered objects lost, rising.
+    depths: (modes, classes, steps) cuts on a box's keep log odds, rising.
+    losses: (modes, classes, steps) an upper bound on the share of covered objects lost, rising.
     default: the budget to use unless the user states one.
     lowest: (classes,) the scores below which no loss was measured.
     """
@@ -45,6 +44,10 @@ class Budget(Part, kind="budget"):
         """(modes, classes) the deepest cuts that stay within a budget. Zero prunes nothing."""
         cuts: Floats = np.where(self.losses < loss, self.depths, KEEP_ALL).max(axis=2)
         return cuts
+
+    def for_modes(self, modes: list[int]) -> Budget:
+        """The budget of a method whose modes are these of this one's."""
+        return replace(self, depths=self.depths[modes], losses=self.losses[modes])
 
     def unmeasured(self, view: View) -> Bools:
         """The boxes that score lower than any in training, as when a threshold is lowered.

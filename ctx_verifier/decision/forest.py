@@ -1,23 +1,35 @@
-"""Boosted oblivious trees, which NumPy can evaluate for a whole frame in a few calls."""
+"""Gradient-boosted oblivious trees, which NumPy evaluates for a whole frame in a few calls.
+
+An oblivious tree asks every box the same DEPTH questions, and the answers are the bits of its leaf.
+scikit-learn's boosting takes no starting guess, and its trees are slow to evaluate in NumPy.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from ctx_verifier.arrays import Floats, Ints
-from ctx_verifier.parts import Part
+from ctx_verifier.arrays import Floats, Ints, sigmoid
 
 DEPTH = 4
 # A tree's four answers are the bytes of one number; this product lines them up in its top byte.
 _GATHER_BITS, _TOP_BYTE = np.uint32(0x01020408), np.uint32(24)
+_BINS = 16  # Values of each feature that a split chooses among.
+_ROWS = 4000  # Drawn for each tree, the badly fitted ones first. More is slower, and no better.
+_FEATURE_SHARE = 0.3  # Offered to each tree.
+_RIDGE = 4.0  # Shrinks the leaves that few boxes reach.
+# Gains are multiplied by log-normal noise of this width. Neighbouring frames are near copies, so
+# the very best split is often a fluke of one drive.
+_SPLIT_NOISE = 1.0
 
 
 @dataclass(frozen=True, eq=False)
-class Forest(Part, kind="forest"):
-    """A tree asks every box the same questions, and the answers are the bits of its leaf.
+class Forest:
+    """Trees for one or more outputs, each a sum of leaves.
 
     columns, thresholds: (DEPTH, trees) is that feature above that value? The first is bit 0.
     leaves: (trees, 2 ** DEPTH) log odds.
@@ -52,3 +64,106 @@ class Forest(Part, kind="forest"):
             np.concatenate([self.leaves, other.leaves]),
             np.concatenate([self.outputs, other.outputs + self.outputs.max() + 1]),
         )
+
+
+class Objective(NamedTuple):
+    """One output to learn: (n,) labels of 0 or 1 and their weights, from the usable columns.
+
+    start: (n,) the log odds that the trees correct.
+    trees, rate: how many to grow, and the share of each Newton step that is taken.
+    """
+
+    start: Floats
+    labels: Floats
+    weights: Floats
+    usable: Ints
+    trees: int
+    rate: float
+
+
+def fit_forest(features: Floats, objectives: Sequence[Objective], seed: int) -> Forest:
+    """Learn each objective from (n, k) features."""
+    rng = np.random.default_rng(seed)
+    by_feature = features.T.copy()
+    edges = np.array([_edges(values) for values in by_feature])
+    binned = np.array(list(map(np.searchsorted, edges, by_feature)), dtype=np.uint8)
+    trees = [tree for objective in objectives for tree in _boost(binned, objective, rng)]
+    columns, bins, leaves = map(np.array, zip(*trees, strict=True))
+    return Forest(
+        columns.T.astype(np.int16),
+        edges[columns, bins].T.copy(),
+        leaves,
+        np.repeat(
+            np.arange(len(objectives), dtype=np.int8), [objective.trees for objective in objectives]
+        ),
+    )
+
+
+def _edges(values: Floats) -> Floats:
+    """Quantiles, moved a little so that rounding cannot carry a repeated value across one."""
+    levels = np.linspace(0, 1, _BINS + 1)[1:-1]
+    lowest, sample = values.min(), values[:: len(values) // 8000 + 1]
+    above = sample[sample > lowest]
+    if 0 < len(above) < 0.7 * len(sample):
+        edges = np.append(lowest, np.quantile(above, np.linspace(0, 1, _BINS)[1:-1]))
+    else:
+        edges = np.quantile(sample, [0.02, *levels[1:-1], 0.98])
+    return np.asarray(edges + 1e-4, dtype=np.float32)
+
+
+def _boost(
+    binned: Ints, objective: Objective, rng: np.random.Generator
+) -> list[tuple[list[int], list[int], Floats]]:
+    """Each tree's columns, bins and leaves, by Newton boosting on importance-sampled rows."""
+    counts = objective.weights > 0
+    binned = np.ascontiguousarray(binned[:, counts])
+    given = objective.start, objective.labels, objective.weights
+    odds, labels, weights = (each[counts].astype(np.float32) for each in given)
+    trees = []
+    for _ in range(objective.trees):
+        fitted = sigmoid(odds)
+        gradient, curvature = (labels - fitted) * weights, fitted * (1 - fitted) * weights
+        importance = np.abs(gradient) + curvature
+        chance = np.minimum(importance * (_ROWS / max(float(importance.sum()), 1e-9)), 1)
+        rows = np.flatnonzero(rng.random(len(odds), dtype=np.float32) < chance)
+        sums = np.array([gradient[rows], curvature[rows]], dtype=np.float64) / chance[rows]
+        offered = rng.permutation(objective.usable)[
+            : int(np.ceil(len(objective.usable) * _FEATURE_SHARE))
+        ]
+        chosen, bins = _splits(binned.take(rows, axis=1)[offered], sums, rng)
+        columns = offered[chosen].tolist()
+
+        leaf = np.zeros(len(odds), dtype=np.uint8)
+        for bit, (column, edge) in enumerate(zip(columns, bins, strict=True)):
+            leaf += (binned[column] > edge).view(np.uint8) * np.uint8(1 << bit)
+        gradients, curvatures = (np.bincount(leaf[rows], each, 1 << DEPTH) for each in sums)
+        values = (objective.rate * gradients / (curvatures + _RIDGE)).astype(np.float32)
+        odds += values.take(leaf)
+        trees.append((columns, bins, values))
+    return trees
+
+
+def _splits(binned: Ints, sums: Floats, rng: np.random.Generator) -> tuple[list[int], list[int]]:
+    """Level by level, the feature and bin that gain most over all the leaves so far."""
+    width = len(binned)
+    cells = binned.astype(np.int64) + _BINS * np.arange(width)[:, None]
+    repeated = np.tile(sums, width)
+    features, bins = [], []
+    for level in range(DEPTH):
+        gradients, curvatures = (
+            np.bincount(cells.ravel(), each, width * _BINS << level)
+            .reshape(-1, width, _BINS)
+            .cumsum(axis=2)
+            for each in repeated
+        )
+        below = gradients**2 / (curvatures + _RIDGE)
+        above = (gradients[..., -1:] - gradients) ** 2 / (
+            curvatures[..., -1:] - curvatures + _RIDGE
+        )
+        gain = (below + above - below[..., -1:]).sum(axis=0)[:, :-1]
+        gain *= np.exp(_SPLIT_NOISE * rng.standard_normal(gain.shape))
+        feature, edge = divmod(int(gain.argmax()), _BINS - 1)
+        cells += (binned[feature] > edge) * (width * _BINS << level)
+        features.append(feature)
+        bins.append(edge)
+    return features, bins

@@ -3,83 +3,149 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, reduce
+from itertools import chain, islice
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
 
-from ctx_verifier.arrays import Floats, Ints
-from ctx_verifier.context.calibration import Calibration, sigmoid
-from ctx_verifier.context.history import TrackEvidence
-from ctx_verifier.context.view import Evidence, View
-from ctx_verifier.parts import Part
+from ctx_verifier import reasons
+from ctx_verifier.arrays import Bools, Floats, logit
+from ctx_verifier.decision.pruning import Coupling, Problem
+from ctx_verifier.evidence.calibration import Calibration
+from ctx_verifier.evidence.view import PAST, Evidence, Feature, RelationMap, View, measure_all
 
-LOG_ODDS_PER_STRENGTH = 3.0  # Typical of calibrated detectors.
+_LOG_ODDS_PER_STRENGTH = 3.0  # Typical of a calibrated detector.
+_MAX_RELATION_MAPS = 12
+_NOTABLE_LOG_ODDS = (
+    0.3  # Evidence that weighs less against a box is noise, and is never its reason.
+)
 
 
 class Belief(NamedTuple):
-    """What a combiner concludes of each box.
+    """What a combiner concludes of n boxes; each field is (n,).
 
-    probabilities: (n,) of being true.
-    support: (n,) what the context adds to the detector's score, in strength; see Rescoring.
-    worth: (n,) log odds in favour of keeping the box; the MRF's unary term.
+    probabilities: of being true.
+    support: what the context adds to the detector's score, in strength. Rescoring publishes it.
+    keep_log_odds: in favour of keeping the box; the MRF's unary term.
     """
 
     probabilities: Floats
     support: Floats
-    worth: Floats
+    keep_log_odds: Floats
+
+    @classmethod
+    def of(cls, probabilities: Floats, local: Floats, keep_log_odds: Floats) -> Belief:
+        """For a combiner whose support is just how far it departs from the local probability."""
+        support = (logit(probabilities) - logit(local)) / _LOG_ODDS_PER_STRENGTH
+        return cls(probabilities, support, keep_log_odds)
 
 
-class Energy(NamedTuple):
-    """E(y) = sum_i linear[i] y_i + sum_e weights[e] y_first[e] y_second[e]; y = 1 is pruned.
-
-    Any pairwise energy on binary labels has this form. A positive weight is not submodular.
-    """
-
-    linear: Floats
-    first: Ints
-    second: Ints
-    weights: Floats
-
-
-class Combiner(Part, ABC):
+class Combiner(ABC):
     """Turns evidence into a belief."""
 
     @abstractmethod
-    def combine(self, view: View, local: Floats, evidence: Floats) -> Belief:
+    def combine(self, view: View, mode: int, local: Floats, evidence: Floats) -> Belief:
         """The belief from local probabilities (n,) and all the evidence side by side (n, k)."""
 
-    def blame(self, mode: int, evidence: Floats) -> dict[str, Floats]:
-        """For each reason, (n,) how much it lowers the boxes' worth. Empty if it cannot tell."""
+    def blame(self, mode: int, evidence: Floats, features: Sequence[Feature]) -> dict[str, Floats]:
+        """For each reason, (n,) how much it lowers the keep log odds. Empty if it cannot tell."""
         return {}
 
 
-class Coupling(Part, ABC):
-    """The pairwise terms of the MRF. The pruner adds the unary ones."""
+class Assessment(NamedTuple):
+    """All that a method works out for a frame's n boxes, short of the recall budget.
 
-    @abstractmethod
-    def energy(self, view: View, local: Floats) -> Energy:
-        """The pairwise energy among the view's boxes, already weighted by beta."""
+    mode: which of the method's modes judged the frame.
+    local: (n,) probabilities from the detector's scores alone.
+    evidence: (n, k) the method's features.
+    problem: the MRF, which `prune` solves given the cuts.
+    """
+
+    mode: int
+    local: Floats
+    evidence: Floats
+    belief: Belief
+    problem: Problem
 
 
 @dataclass(frozen=True, eq=False)
-class Method(Part, kind="method"):
-    """The fitted parts of one method. Without a coupling, pruning is a cut on each box's worth."""
+class Method:
+    """The fitted parts of one method. Without a coupling, each box is pruned on its own.
+
+    modes: the sets of optional inputs that it is fitted for, richest first and ending with none.
+        The combiner, the budget and the rescoring each have an entry for every mode.
+    """
 
     calibration: Calibration
     evidence: tuple[Evidence, ...]
     combiner: Combiner
     coupling: Coupling | None = None
+    modes: tuple[int, ...] = (0,)
 
-    def local(self, view: View) -> Floats:
-        """(n,) calibrated probabilities from the detector's scores alone."""
-        return sigmoid(self.calibration.logits(view.scores, view.classes))
+    def assess(self, view: View, spared: Bools | bool = False) -> Assessment:
+        """Judge a frame. `spared` marks boxes to protect from pruning, like the sure ones."""
+        mode = mode_for(view.inputs, self.modes)
+        local = self.calibration.probabilities(view)
+        evidence = measure_all(self.evidence, view, local)
+        belief = self.combiner.combine(view, mode, local, evidence)
+        pairwise = Problem.pairwise(view, local, self.coupling)
+        problem = pairwise.with_unary(local, belief.keep_log_odds, spared)
+        return Assessment(mode, local, evidence, belief, problem)
 
-    def measure(self, view: View, local: Floats) -> Floats:
-        """(n, k) all the evidence, side by side."""
-        return np.concatenate([kind.measure(view, local).T for kind in self.evidence]).T
+    def explain(self, assessment: Assessment, cuts: Floats, rejected: Bools) -> list[str]:
+        """The main reason for each rejected box, in order.
+
+        A copy of a kept box is a duplicate. Otherwise the reason is the evidence that weighs most
+        against the box, if it would have been kept but for that, and else its low score.
+        """
+        copy, original = assessment.problem.duplicates
+        copies = set(copy[~rejected[original]].tolist())
+        rows = np.flatnonzero(rejected)
+        deficits = (cuts - assessment.belief.keep_log_odds)[rows]
+        blame = self.combiner.blame(assessment.mode, assessment.evidence[rows], self.features)
+        found = []
+        for index, (row, deficit) in enumerate(zip(rows.tolist(), deficits, strict=True)):
+            if row in copies:
+                found.append(reasons.DUPLICATE)
+            elif blame:
+                weight, reason = max((weights[index], name) for name, weights in blame.items())
+                found.append(
+                    reason if weight > max(deficit, _NOTABLE_LOG_ODDS) else reasons.LOW_SCORE
+                )
+            else:
+                found.append(reasons.LOW_SCORE if deficit > 0 else reasons.MISFIT)
+        return found
+
+    @cached_property
+    def features(self) -> tuple[Feature, ...]:
+        """The columns of all its evidence."""
+        return tuple(chain.from_iterable(kind.features for kind in self.evidence))
 
     @property
     def uses_history(self) -> bool:
         """Whether earlier frames matter to it."""
-        return any(isinstance(kind, TrackEvidence) for kind in self.evidence)
+        return any(kind.needs & PAST for kind in self.evidence)
+
+    def relation_maps(self, classes: Sequence[str]) -> list[RelationMap]:
+        """A page of pictures of what its evidence has learned of pairs of boxes."""
+        maps = chain.from_iterable(kind.relation_maps(classes) for kind in self.evidence)
+        return list(islice(maps, _MAX_RELATION_MAPS))
+
+
+def modes_of(evidence: Sequence[Evidence]) -> tuple[int, ...]:
+    """The modes to fit: with all the inputs that the evidence needs, without each one, with none.
+
+    One more optional input so costs one more mode. A frame that lacks two is judged with none.
+    """
+    optional = sorted({kind.needs for kind in evidence} - {0})
+    everything = reduce(or_, optional, 0)
+    return tuple(dict.fromkeys([everything, *(everything & ~each for each in optional), 0]))
+
+
+def mode_for(inputs: int, modes: Sequence[int]) -> int:
+    """The index of the first mode that needs no input beyond the given ones."""
+    return next(index for index, needs in enumerate(modes) if not needs & ~inputs)

@@ -6,13 +6,26 @@ energy get the answers that they would get alone.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ctx_verifier.arrays import Bools, Floats, Ints
-from ctx_verifier.decision.method import Energy
 
 UNLABELLED = -1
 _CAPACITY = 2.0**29  # SciPy's flow is in 32-bit integers, and a residual can be two capacities.
+
+
+class Energy(NamedTuple):
+    """E(y) = sum_i linear[i] y_i + sum_e weights[e] y_first[e] y_second[e]; y = 1 is pruned.
+
+    Any pairwise energy on binary labels has this form. A positive weight is not submodular.
+    """
+
+    linear: Floats
+    first: Ints
+    second: Ints
+    weights: Floats
 
 
 def minimise(energy: Energy) -> Bools:

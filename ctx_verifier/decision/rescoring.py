@@ -7,16 +7,15 @@ in which one step means about as much at every score.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from ctx_verifier.arrays import Bools, Floats, Ints
-from ctx_verifier.context.calibration import logit, sigmoid
-from ctx_verifier.context.view import MODES, NO_PAST, View
+from ctx_verifier.arrays import Bools, Floats, Ints, logit, sigmoid
 from ctx_verifier.decision.pruning import SURE
-from ctx_verifier.parts import Part
+from ctx_verifier.evidence.view import PAST, View
 
 MIN_HEIGHT = 25.0  # Pixels. Smaller objects are rarely labelled, so nothing is known of such boxes.
 # Raw scores, and the lowest that each is ever published at. Straight lines join them.
@@ -93,7 +92,7 @@ class Limits(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Rescoring(Part, kind="rescoring"):
+class Rescoring:
     """Turns a combiner's support into the published score.
 
     responses: (modes, 3, classes) the fields of a Response.
@@ -106,9 +105,10 @@ class Rescoring(Part, kind="rescoring"):
     tracked: bool
 
     @classmethod
-    def generic(cls, class_count: int, tracked: bool) -> Rescoring:
+    def generic(cls, modes: Sequence[int], class_count: int) -> Rescoring:
         """A fixed, mild rescoring for any detector. Without history, it changes nothing."""
-        by_mode = [_GENERIC if tracked and not m & NO_PAST else UNCHANGED for m in range(MODES)]
+        by_mode = [_GENERIC if inputs & PAST else UNCHANGED for inputs in modes]
+        tracked = _GENERIC in by_mode
         return cls(np.repeat(np.array(by_mode)[..., None], class_count, 2), MIN_HEIGHT, tracked)
 
     @property
@@ -116,9 +116,9 @@ class Rescoring(Part, kind="rescoring"):
         """(classes,) those that keep the detector's scores in every mode."""
         return np.asarray(~self.responses.any(axis=(0, 1)))
 
-    def publish(self, view: View, support: Floats) -> Floats:
+    def publish(self, view: View, mode: int, support: Floats) -> Floats:
         """(n,) the log odds to publish, on the detector's scale."""
-        response = Response(*self.responses[view.mode].take(view.classes, axis=1))
+        response = Response(*self.responses[mode].take(view.classes, axis=1))
         shortfalls = view.shortfalls if self.tracked else None
         small = view.shapes.height < self.min_height
         return Limits.of(view.scores, shortfalls, view.duplicates, small).apply(support, response)

@@ -8,7 +8,7 @@ from html import escape
 import numpy as np
 
 from ctx_verifier.arrays import Floats
-from ctx_verifier.context.relation_maps import RelationMap
+from ctx_verifier.evidence.view import RelationMap
 
 _LEFT, _TOP, _WIDTH, _HEIGHT = 52, 10, 256, 200  # The plot area, in SVG units.
 _SHADES = 32  # A heat map's colour steps. Each is one SVG path, so more make a larger page.

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ctx_verifier.arrays import Floats
-from ctx_verifier.context.relation_maps import relation_maps
 from ctx_verifier.evaluation.charts import Html, heat_map, line_chart, tag
 from ctx_verifier.evaluation.evaluate import Comparison, images_by_stage
 from ctx_verifier.evaluation.matching import BOX_RULES, TRUE, match
@@ -212,7 +211,7 @@ def _calibration_section(comparison: Comparison, raw: dict[str, Ranking], rules:
 
 
 def _relations_section(model: Model) -> Html:
-    maps = [heat_map(relation) for relation in relation_maps(model.method.evidence, model.classes)]
+    maps = [heat_map(relation) for relation in model.method.relation_maps(model.classes)]
     text = (
         "What the densities of true and false pairs say of a box, by its place beside another: "
         "from red (0, false) through white to blue (1, true)."

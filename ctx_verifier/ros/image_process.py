@@ -16,8 +16,8 @@ from rclpy.serialization import deserialize_message
 from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import CompressedImage, Image
 
-from ctx_verifier.context.scene import SceneClassifier
 from ctx_verifier.errors import InputError
+from ctx_verifier.evidence.scene import SceneClassifier
 from ctx_verifier.formats.cdr import NANOSECONDS
 from ctx_verifier.formats.overlay import draw_marks
 from ctx_verifier.frames import Camera

@@ -15,7 +15,6 @@ from rclpy.qos_overriding_options import QoSOverridingOptions
 from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
-from ctx_verifier.context.scene import scene_size
 from ctx_verifier.errors import InputError
 from ctx_verifier.ros.diagnostics import Monitor
 from ctx_verifier.ros.image_link import ImageLink
@@ -53,7 +52,7 @@ class VerifierNode:
         outputs = (self._verified.topic_name, self._rejected.topic_name)
         if node.resolve_topic_name("detections") in outputs:
             raise InputError("`detections` is remapped to an output: verdicts would feed back")
-        scene = scene_size(self._messages.verifier.model.method.evidence)
+        scene = self._messages.verifier.model.scene_size
         self._images = ImageLink(node, overlay, parameters["scene_model"], scene, self._monitor)
         self._info = InfoTopics(node, self._messages.reader, parameters, self._monitor)
         # Last, so that a publisher that sees this subscription finds everything ready.

@@ -1,1 +1,1 @@
-"""Fitting, folds and model selection."""
+"""From labelled recordings to a model: data, folds, fitting, the budget, validation, adapting."""

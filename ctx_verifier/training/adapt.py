@@ -8,29 +8,37 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from ctx_verifier.arrays import Floats
-from ctx_verifier.context import placement
-from ctx_verifier.context.calibration import logit, sigmoid
-from ctx_verifier.context.history import History
-from ctx_verifier.context.view import MODES, NO_CAMERA, View
-from ctx_verifier.decision.correction import Correction
-from ctx_verifier.decision.method import Method
+from ctx_verifier.arrays import Floats, logit, sigmoid
+from ctx_verifier.decision.combiner import Correction
+from ctx_verifier.decision.forest import Forest, Objective, fit_forest
+from ctx_verifier.decision.method import Method, mode_for, modes_of
 from ctx_verifier.errors import InputError
+from ctx_verifier.evidence.history import History
+from ctx_verifier.evidence.placement import Placement, horizon_of
+from ctx_verifier.evidence.view import CAMERA, PAST, View, measure_all
 from ctx_verifier.model import Model
 from ctx_verifier.recordings import Recording
 from ctx_verifier.screening import Screen, scale_for_fitting
-from ctx_verifier.training.boosting import Goal, fit_forest
-from ctx_verifier.training.forests import MAX_BOXES
-from ctx_verifier.training.train import common_camera
+from ctx_verifier.training.context import MAX_FOREST_BOXES
+from ctx_verifier.training.data import common_camera
 from ctx_verifier.workers import Workers
 
 MIN_FRAMES = 300
 _TREES, _RATE = 100, 0.12
-_TRUST = 0.75  # The share of the new trees' correction that is applied.
-_EMPHASIS = 0.75  # Hindsight is surer than history, so its say is raised by this share.
+_TREE_SHARE = 0.75  # Of the new trees' correction, which is applied.
+_EMPHASIS = 0.75  # Hindsight is surer than history, so what it adds is raised by this share.
+
+
+class _Hindsight(NamedTuple):
+    """For n boxes that have a past: (n, k) features, and (n,) log odds live and in hindsight."""
+
+    values: Floats
+    live: Floats
+    teacher: Floats
 
 
 def adapt(
@@ -46,82 +54,105 @@ def adapt(
     base: a model for any camera and detector; the bundled one when None.
     """
     base = base or Model.bundled()
-    combiner, kinds = base.method.combiner, [kind.kind for kind in base.method.evidence]
-    if not isinstance(combiner, Correction) or "placement" in kinds or "past" not in kinds:
+    if not isinstance(base.method.combiner, Correction) or base.method.modes[0] != PAST:
         raise InputError("only a `context` model with history and no placement can be adapted")
     frames = [frame for recording in recordings for frame in recording.frames]
     scale, camera = scale_for_fitting(frames, score_scale), common_camera(frames)
-    screen = Screen(base.classes, scale)
-    drives = [
-        [view for frame in each.frames if frame.stamp is not None and (view := screen(frame)[0])]
-        for each in recordings
-    ]
-    views = [view for drive in drives for view in drive]
-    if len(views) < MIN_FRAMES:
-        raise InputError(
-            f"adapting needs at least {MIN_FRAMES} frames of video with boxes of the classes "
-            f"{', '.join(base.classes)}, and there are {len(views)}"
-        )
-    place = placement.Placement(placement.horizon_of(views))
-    workers = Workers(jobs, progress)
-    calls = [(drive, base.method, place) for drive in drives if drive]
-    lessons = workers.map("looking back", _look_back, calls)
-    values, start, teacher = map(np.concatenate, zip(*lessons, strict=True))
-    if len(start) < MIN_FRAMES:
-        raise InputError("adapting needs stamps that advance, less than a second apart")
-    rows = np.random.default_rng(0).permutation(len(start))[:MAX_BOXES]
+    drives = _views(recordings, Screen(base.classes, scale))
+    placement = Placement(horizon_of([view for drive in drives for view in drive]))
 
-    # Frames with no past keep the bundled trees: hindsight has little to teach of them.
-    widths = {0: values.shape[1] if camera else len(combiner.names), NO_CAMERA: len(combiner.names)}
-    goals = [
-        Goal(
-            start[rows], sigmoid(teacher[rows]), np.ones(len(rows)), np.arange(width), _TREES, _RATE
-        )
-        for width in widths.values()
-    ]
-    fitted = workers.map("fitting", fit_forest, [(values[rows], [g], 0) for g in goals])
-    forests, blends = [combiner.forests[i] for i in combiner.forest_of], list(combiner.blends)
-    for mode, forest in zip(widths, fitted, strict=True):
-        forests[mode] = forests[mode].beside(forest)
-        blends[mode] = np.pad(blends[mode], ((0, 1), (0, 0)), constant_values=_TRUST)
-    names, _, reasons = zip(*placement.FEATURES, strict=True)
-    extended = Correction(
-        tuple(forests),
-        tuple(range(MODES)),
-        tuple(blends),
-        combiner.floor,
-        np.pad(combiner.steadiness, (0, len(names))),
-        combiner.names + names,
-        combiner.reasons + reasons,
-        np.pad(combiner.typical, (0, len(names))),
+    workers = Workers(jobs, progress)
+    parts = workers.map("looking back", _look_back, [(d, base.method, placement) for d in drives])
+    hindsight = _Hindsight(*map(np.concatenate, zip(*parts, strict=True)))
+    if len(hindsight.live) < MIN_FRAMES:
+        raise InputError("adapting needs stamps that advance, less than a second apart")
+
+    # Modes without a past get no new trees: hindsight has little to teach of a single frame.
+    without_placement = len(base.method.features)
+    columns = {
+        PAST | CAMERA: hindsight.values.shape[1] if camera else without_placement,
+        PAST: without_placement,
+    }
+    forests = workers.map("fitting", _fit_trees, [(hindsight, count) for count in columns.values()])
+    method = _extend(
+        base.method, base.method.combiner, placement, dict(zip(columns, forests, strict=True))
     )
-    method = replace(base.method, evidence=(*base.method.evidence, place), combiner=extended)
+
+    inherited = [mode_for(inputs, base.method.modes) for inputs in method.modes]
+    budget = base.budget.for_modes(inherited)
+    rescoring = replace(base.rescoring, responses=base.rescoring.responses[inherited])
     info = base.info | {
         "adapted_to": [recording.name for recording in recordings],
         "validation": {"folds": "none: adapted without labels", "figures": []},
         "warnings": [],
     }
-    return Model(base.classes, scale, camera, method, base.budget, base.rescoring, info)
+    return Model(base.classes, scale, camera, method, budget, rescoring, info)
 
 
-def _look_back(
-    drive: Sequence[View], method: Method, place: placement.Placement
-) -> tuple[Floats, Floats, Floats]:
-    """For the boxes that have a past: their evidence, and their log odds live and in hindsight."""
-    past, future, columns = History(), History(), []
-    backwards = [future.update(replace(v, stamp=-(v.stamp or 0))) for v in reversed(drive)]
-    for view, later in zip(drive, reversed(backwards), strict=True):
-        local, judged = method.local(view), []
-        for known in (None, later, past.update(view)):
-            view.past = known
-            evidence = method.measure(view, local)
-            judged.append(logit(method.combiner.combine(view, local, evidence).probabilities))
-        still, ahead, live = judged
-        both_ways = (ahead + live) / 2
-        values = np.concatenate([evidence, place.measure(view, local)], axis=1)
-        rows = slice(0 if view.past is None else None)
-        columns.append(
-            (values[rows], live[rows], (both_ways + _EMPHASIS * (both_ways - still))[rows])
+def _views(recordings: Sequence[Recording], screen: Screen) -> list[list[View]]:
+    """The frames of video that hold something to judge, drive by drive."""
+    drives = [
+        [view for frame in each.frames if frame.stamp is not None and (view := screen(frame)[0])]
+        for each in recordings
+    ]
+    if (count := sum(map(len, drives))) < MIN_FRAMES:
+        raise InputError(
+            f"adapting needs at least {MIN_FRAMES} frames of video with boxes of the classes "
+            f"{', '.join(screen.classes)}, and there are {count}"
         )
-    values, start, teacher = map(np.concatenate, zip(*columns, strict=True))
-    return values, start, teacher
+    return list(filter(None, drives))
+
+
+def _look_back(drive: Sequence[View], method: Method, placement: Placement) -> _Hindsight:
+    """Judge each frame alone, with the frames after it as its history, and as it would be live."""
+    forwards, backwards, parts = History(), History(), []
+    futures = [
+        backwards.update(replace(view, stamp=-(view.stamp or 0))) for view in reversed(drive)
+    ]
+    for view, future in zip(drive, reversed(futures), strict=True):
+        assessments = []
+        for past in (None, future, forwards.update(view)):
+            view.past = past
+            assessments.append(method.assess(view))
+        alone, ahead, live = (logit(each.belief.probabilities) for each in assessments)
+        both_ways = (ahead + live) / 2
+        teacher = both_ways + _EMPHASIS * (both_ways - alone)
+        seen = assessments[-1]
+        values = np.concatenate([seen.evidence, measure_all([placement], view, seen.local)], axis=1)
+        rows = slice(0 if view.past is None else None)
+        parts.append(_Hindsight(values[rows], live[rows], teacher[rows]))
+    return _Hindsight(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _fit_trees(hindsight: _Hindsight, columns: int) -> Forest:
+    """Trees that move the live log odds towards hindsight's, from the first `columns` features."""
+    rows = np.random.default_rng(0).permutation(len(hindsight.live))[:MAX_FOREST_BOXES]
+    labels, weights = sigmoid(hindsight.teacher[rows]), np.ones(len(rows))
+    objective = Objective(hindsight.live[rows], labels, weights, np.arange(columns), _TREES, _RATE)
+    return fit_forest(hindsight.values[rows], [objective], seed=0)
+
+
+def _extend(
+    base: Method, combiner: Correction, placement: Placement, new_trees: dict[int, Forest]
+) -> Method:
+    """The base method with placement as evidence, and with one more output in some modes."""
+    evidence = (*base.evidence, placement)
+    modes, forests, blends = modes_of(evidence), [], []
+    for inputs in modes:
+        inherited = mode_for(inputs, base.modes)
+        forest, blend = combiner.forests[inherited], combiner.blends[inherited]
+        if inputs in new_trees:
+            forest = forest.beside(new_trees[inputs])
+            blend = np.pad(blend, ((0, 1), (0, 0)), constant_values=_TREE_SHARE)
+        forests.append(forest)
+        blends.append(blend)
+    added = (0, len(placement.features))
+    extended = Correction(
+        forests=tuple(forests),
+        blends=tuple(blends),
+        floor=combiner.floor,
+        feature_ids=combiner.feature_ids + tuple(feature.id for feature in placement.features),
+        smoothing=np.pad(combiner.smoothing, added),
+        typical=np.pad(combiner.typical, added),
+    )
+    return replace(base, evidence=evidence, combiner=extended, modes=modes)

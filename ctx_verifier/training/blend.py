@@ -1,81 +1,161 @@
-"""How much say the steadied score and the trees get: only as much as helps on unseen drives."""
+"""How much say the smoothed score and the trees get: only as much as helps on unseen drives.
+
+Each class chooses among a few candidate blends: the detector's own ranking, and the smoothed score
+with a growing share of the trees' correction. It takes the one of best AP that harms no source.
+"""
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
-from ctx_verifier.arrays import Bools, Floats, Ints
-from ctx_verifier.context.calibration import sigmoid
+from ctx_verifier.arrays import Bools, Floats, Ints, sigmoid
+from ctx_verifier.decision.combiner import CONSTANT, SCORE, SMOOTHED, STRENGTH, TREES, Terms
 from ctx_verifier.evaluation.metrics import average_precision, calibration_error
-from ctx_verifier.training.lines import drive_weights, fit_lines
-from ctx_verifier.training.pairs import Boxes
+from ctx_verifier.training.data import TrainingSet
 
-_TRUSTS = (0.0, 0.125, 0.25, 0.375, 0.5, 0.625, 0.75)
-# What a choice must gain over the raw ranking, as a share of the AP that it lacks. Less is a fluke.
-_TOLLS = np.array([0, 0.005, *[0.02] * (len(_TRUSTS) - 1)])
-_OWN_SAY = 500  # With this many true boxes, a class's own gain counts as much as all classes'.
-_HARM = 0.03  # AP points that a source may lose.
-_CLASS_RIDGE = 500.0
-_WELL_CALIBRATED = 0.06
-_STEADYING = 2.0  # Log odds for each unit by which steadying moves a score.
-
-
-def choose_blend(
-    terms: Floats, boxes: Boxes, rows: Bools, sources: Ints, drives: Ints, class_count: int
-) -> Floats:
-    """(5, classes) a constant, and a weight for each of the terms (4, n), from the given rows.
-
-    The choices are the calibrated score, and the calibrated steadied score plus a share of the
-    trees, which must be out of fold. Each class takes the one of best AP that harms no source.
-    """
-    known, rows = boxes.known, rows & boxes.known
-    error = calibration_error(sigmoid(boxes.scores[known]), boxes.true[known])
-    if error < _WELL_CALIBRATED and not sources.any():
-        raw, steadied = _from_the_detector(terms[:, rows], class_count)
-    else:
-        # The score's line takes every frame, so that it is the same in all modes.
-        raw = _from_a_line(terms, 1, known, boxes, drives, class_count)
-        steadied = _from_a_line(terms, 2, rows, boxes, drives, class_count)
-    terms, sources = terms[:, rows], sources[rows]
-    true, classes = boxes.true[rows], boxes.classes[rows]
-    blends = np.array([raw, *(np.append(steadied[:-1], [[t] * class_count], 0) for t in _TRUSTS)])
-    rankings = np.array([terms[0], *((blend[1:, classes] * terms).sum(0) for blend in blends[1:])])
-
-    gains = np.zeros((class_count, sources.max(initial=0) + 1, len(blends)))
-    counts, lacking = np.zeros((2, *gains.shape[:2], 1))
-    for label, source in np.ndindex(*gains.shape[:2]):
-        own = (classes == label) & (sources == source)
-        if found := np.count_nonzero(true[own]):
-            ap = np.array([average_precision(each, true[own], found) for each in rankings[:, own]])
-            gains[label, source], counts[label, source] = ap - ap[0], found
-            lacking[label, source] = 100 - ap[0]
-    safe = _expected(gains, counts).min(axis=1) >= -_HARM
-    worth = _expected(gains - _TOLLS * lacking, counts).sum(axis=1)
-    chosen: Floats = blends[np.where(safe, worth, -np.inf).argmax(axis=1), :, range(class_count)].T
-    return chosen
+_TREE_SHARES = (0.0, 0.125, 0.25, 0.375, 0.5, 0.625, 0.75)  # Of the correction, in the candidates.
+# What a candidate must gain, as a share of the AP that the detector lacks. Less is a fluke.
+_MIN_GAIN_SMOOTHED = 0.005
+_MIN_GAIN_WITH_TREES = 0.02
+_MAX_AP_LOSS = 0.03  # AP points that any one source may lose.
+# With this many true boxes, a class's own gain counts as much as that of all classes together.
+_SHRINKAGE_COUNT = 500
+_MAX_CALIBRATION_ERROR = 0.06  # Below this, the detector's scores are taken as probabilities.
+_SMOOTHED_SLOPE = 2.0  # For such a detector, the log odds for each unit that smoothing adds.
+_CLASS_RIDGE = 500.0  # Draws each class's line to the shared one. Less lets rare classes overfit.
+_SHARED_RIDGE = 0.1
+_LEAST_SLOPE = 0.05  # Per standard deviation. A higher score is never taken to be worse.
+_FEW_BOXES = 30  # A drive with fewer boxes of a class has less than a drive's say in its line.
 
 
-def _from_the_detector(terms: Floats, class_count: int) -> Floats:
-    """A detector that is right about itself keeps its scale: a few drives cannot better it."""
-    usual = float(np.median(terms[2] - terms[1])) if terms.size else 0.0
-    both = np.array([[0, 1, 0, 0, 0], [-_STEADYING * usual, 1, -_STEADYING, _STEADYING, 0]])
-    return np.repeat(both[:, :, None], class_count, axis=2)
+def choose_blend(terms: Terms, chosen: Bools, data: TrainingSet) -> Floats:
+    """(TREES + 1, classes) a blend, from the `chosen` boxes. The trees' outputs are out of fold."""
+    rows = chosen & data.boxes.known
+    candidates = _candidates(terms, rows, data)
+    gains = _measure_gains(candidates, terms, rows, data)
 
-
-def _from_a_line(
-    terms: Floats, term: int, rows: Bools, boxes: Boxes, drives: Ints, class_count: int
-) -> Floats:
-    classes, blend = boxes.classes[rows], np.zeros((1 + len(terms), class_count))
-    weights = drive_weights(drives[rows], classes)
-    blend[[0, 1 + term]] = fit_lines(
-        terms[term, rows], boxes.true[rows], classes, class_count, weights, _CLASS_RIDGE
-    )
+    min_gains = [0, _MIN_GAIN_SMOOTHED, *[_MIN_GAIN_WITH_TREES] * (len(_TREE_SHARES) - 1)]
+    harmless = gains.shrunk(gains.ap).min(axis=1) >= -_MAX_AP_LOSS
+    merit = gains.shrunk(gains.ap - gains.lacking * min_gains).sum(axis=1)
+    best = np.where(harmless, merit, -np.inf).argmax(axis=1)
+    blend: Floats = candidates[best, :, np.arange(len(best))].T
     return blend
 
 
-def _expected(gains: Floats, counts: Floats) -> Floats:
-    """A class with few true boxes is expected to gain what the others do."""
-    say = counts / (counts + _OWN_SAY)
-    overall = (say * gains).sum(axis=(0, 1)) / max(say.sum(), 1e-9)
-    expected: Floats = say * gains + (1 - say) * overall
-    return expected
+def _candidates(terms: Terms, rows: Bools, data: TrainingSet) -> Floats:
+    """(candidates, TREES + 1, classes) the detector's ranking, then one for each tree share."""
+    boxes, strength = data.boxes, np.arcsinh(terms.scores)
+    blends = np.zeros((1 + len(_TREE_SHARES), TREES + 1, len(data.classes)))
+    detector, smoothed = blends[0], blends[1:]
+    smoothed[:, TREES] = np.array(_TREE_SHARES)[:, None]
+
+    error = calibration_error(sigmoid(boxes.scores[boxes.known]), boxes.true[boxes.known])
+    if error < _MAX_CALIBRATION_ERROR and not data.folds.several_sources:
+        # A few drives cannot better this detector's calibration, so smoothing only adds to it.
+        usual = float(np.median((terms.smoothed - strength)[rows])) if rows.any() else 0.0
+        blends[:, SCORE] = 1
+        smoothed[:, CONSTANT] = -_SMOOTHED_SLOPE * usual
+        smoothed[:, STRENGTH], smoothed[:, SMOOTHED] = -_SMOOTHED_SLOPE, _SMOOTHED_SLOPE
+    else:
+        # The detector's line takes every frame, so that it is the same in all modes.
+        detector[CONSTANT], detector[STRENGTH] = _calibrate(strength, boxes.known, data)
+        smoothed[:, CONSTANT], smoothed[:, SMOOTHED] = _calibrate(terms.smoothed, rows, data)
+    return blends
+
+
+class _Gains(NamedTuple):
+    """What the candidates gain over the detector's ranking.
+
+    ap: (classes, sources, candidates) in AP points.
+    lacking, true_boxes: (classes, sources, 1) 100 less the detector's AP, and what it rests on.
+    """
+
+    ap: Floats
+    lacking: Floats
+    true_boxes: Floats
+
+    def shrunk(self, gains: Floats) -> Floats:
+        """Gains as expected on new data: a class with few true boxes gains what the others do."""
+        own_share = self.true_boxes / (self.true_boxes + _SHRINKAGE_COUNT)
+        overall = (own_share * gains).sum(axis=(0, 1)) / max(own_share.sum(), 1e-9)
+        expected: Floats = own_share * gains + (1 - own_share) * overall
+        return expected
+
+
+def _measure_gains(candidates: Floats, terms: Terms, rows: Bools, data: TrainingSet) -> _Gains:
+    boxes = data.boxes
+    classes, true, sources = (
+        boxes.classes[rows],
+        boxes.true[rows],
+        data.folds.sources[boxes.frames][rows],
+    )
+    rankings = np.array([terms.scores, *map(terms.log_odds, candidates[1:])])[:, rows]
+    cases = (len(data.classes), sources.max(initial=0) + 1)
+    gains = _Gains(
+        np.zeros((*cases, len(candidates))), np.zeros((*cases, 1)), np.zeros((*cases, 1))
+    )
+    for label, source in np.ndindex(*cases):
+        own = (classes == label) & (sources == source)
+        if found := np.count_nonzero(true[own]):
+            ap = np.array([average_precision(each, true[own], found) for each in rankings[:, own]])
+            gains.ap[label, source] = ap - ap[0]
+            gains.lacking[label, source] = 100 - ap[0]
+            gains.true_boxes[label, source] = found
+    return gains
+
+
+class Lines(NamedTuple):
+    """log odds = level + slope * value, for each of some groups."""
+
+    levels: Floats
+    slopes: Floats
+
+    def at(self, values: Floats, groups: Ints) -> Floats:
+        """(n,) the log odds of some values."""
+        odds: Floats = self.levels[groups] + self.slopes[groups] * values
+        return odds
+
+
+def _calibrate(values: Floats, rows: Bools, data: TrainingSet) -> Lines:
+    """A line for each class, in which each drive has about the same say.
+
+    The share of false boxes differs greatly between drives, so one long drive must not set it.
+    """
+    boxes, class_count = data.boxes, len(data.classes)
+    classes, drives = boxes.classes[rows], data.folds.groups[boxes.frames][rows]
+    _, cell, sizes = np.unique(
+        drives * class_count + classes, return_inverse=True, return_counts=True
+    )
+    weights = 1 / (sizes[cell] + _FEW_BOXES)
+    weights *= len(weights) / max(weights.sum(), 1e-9)
+    return fit_lines(values[rows], boxes.true[rows], classes, class_count, weights, _CLASS_RIDGE)
+
+
+def fit_lines(
+    values: Floats, true: Bools, classes: Ints, class_count: int, weights: Floats, ridge: float
+) -> Lines:
+    """(2, classes) levels and positive slopes, each class drawn to a shared line by `ridge`."""
+    if not len(values):
+        return Lines(np.zeros(class_count), np.ones(class_count))
+    middle, spread = float(values.mean()), float(values.std()) or 1.0
+    design = np.array([np.ones(len(values)), (values - middle) / spread])
+    # Each class's line is the shared one, the last of the unknowns, plus its own change.
+    spreading = np.kron(np.column_stack([np.eye(class_count), np.ones(class_count)]), np.eye(2))
+    ridges = np.repeat([*[ridge] * class_count, _SHARED_RIDGE], 2)
+    members = [classes == label for label in range(class_count)]
+    unknowns = np.zeros(len(ridges))
+    for _ in range(12):
+        lines = (spreading @ unknowns).reshape(-1, 2)
+        fitted = sigmoid((lines[classes].T * design).sum(axis=0))
+        pull, mass = design * weights * (true - fitted), design * weights * fitted * (1 - fitted)
+        gradient = np.concatenate([pull[:, own].sum(axis=1) for own in members])
+        curvature = np.zeros((class_count, 2, class_count, 2))
+        for label, own in enumerate(members):
+            curvature[label, :, label] = mass[:, own] @ design[:, own].T
+        hessian = spreading.T @ curvature.reshape(len(gradient), -1) @ spreading + np.diag(ridges)
+        unknowns += np.linalg.solve(hessian, spreading.T @ gradient - ridges * unknowns)
+    levels, slopes = (spreading @ unknowns).reshape(-1, 2).T
+    slopes = np.maximum(slopes, _LEAST_SLOPE) / spread
+    return Lines(levels - slopes * middle, slopes)

@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 import numpy as np
 from scipy.special import stdtrit
 
-from ctx_verifier.arrays import Bools, Floats, Ints
+from ctx_verifier.arrays import Floats, Ints
 from ctx_verifier.decision.budget import KEEP_ALL, MAX_RECALL_LOSS, Budget
 from ctx_verifier.decision.pruning import Problem, prune
-from ctx_verifier.training.examples import Example
-from ctx_verifier.training.folds import Folds
-from ctx_verifier.training.held_out import Fitted
-from ctx_verifier.training.pairs import Boxes
+from ctx_verifier.training.data import Fitted, TrainingSet
 
 # The cuts tried are those that would prune these shares of the boxes that cover an object.
 _SHARES = np.geomspace(2e-4, 2 * MAX_RECALL_LOSS, 48)
@@ -24,101 +18,59 @@ _CONFIDENCE = 0.95
 _UNSEEN_SPREAD = 0.01
 _UNSEEN_TRACK_LOSS = 0.25  # One imagined track loses this share of its frames.
 _FEW_OBJECTS = 50  # A drive with fewer has little weight, as one loss is a large share of it.
-_FRAMES_PER_TRACK = 25  # Assumed for video whose labels have no track ids.
 _SCORE_SLACK = 0.1  # Log odds below the lowest training score that still count as measured.
 # The bound is multiplied by this where validation cannot sample what the model will meet: other
 # drives, for blocks of one recording, and another kind of detector, for a model of several sources.
 _EXTRAPOLATION_FACTOR = 3.0
 
 
-class Coverage(NamedTuple):
-    """Which boxes cover which objects. An object counts once for each class that covers it.
-
-    box, target: one entry for each box on an object.
-    classes, frames: those of each target.
-    track_shares: the share of its track that each target is, so that they sum to the tracks.
-    """
-
-    box: Ints
-    target: Ints
-    classes: Ints
-    frames: Ints
-    track_shares: Floats
-
-    @classmethod
-    def of(cls, examples: Sequence[Example], class_count: int) -> Coverage:
-        """Number the examples' boxes and objects straight through."""
-        sizes = np.array([example.covers.shape for example in examples])
-        starts = sizes.cumsum(axis=0) - sizes
-        box, label = np.concatenate(
-            [np.argwhere(each.covers) + start for each, start in zip(examples, starts, strict=True)]
-        ).T
-        classes = np.concatenate([example.view.classes for example in examples])
-        keys, target = np.unique(label * class_count + classes[box], return_inverse=True)
-        objects, labels = np.divmod(keys, class_count)
-        frames = np.repeat(np.arange(len(sizes)), sizes[:, 1])[objects]
-
-        ids = np.concatenate([example.labels.tracks for example in examples])[objects]
-        drives = np.array([example.drive for example in examples])[frames]
-        _, track, lengths = np.unique(
-            [drives, ids, labels], axis=1, return_inverse=True, return_counts=True
-        )
-        assumed = np.array([1 if e.view.stamp is None else _FRAMES_PER_TRACK for e in examples])
-        length = np.where(ids >= 0, lengths[track.ravel()], assumed[frames])
-        return cls(box, target, labels, frames, 1 / length)
-
-    def lost(self, pruned: Bools) -> Bools:
-        """The targets that are left with no box."""
-        kept_boxes = np.bincount(self.target[~pruned[self.box]], minlength=len(self.classes))
-        lost: Bools = kept_boxes == 0
-        return lost
-
-
-def fit_budget(
-    fitted: Fitted,
-    coverage: Coverage,
-    boxes: Boxes,
-    class_count: int,
-    folds: Folds,
-    default: float,
-) -> Budget:
+def fit_budget(fitted: Fitted, data: TrainingSet, default: float) -> Budget:
     """The loss curves of each mode and class. With several sources, the worst one counts."""
-    classes = boxes.classes
-    curves = [_curves(each, coverage, classes, class_count, folds) for each in fitted.problems]
-    depths, losses = np.array(curves)[list(fitted.problem_of)].swapaxes(0, 1)
-    # A class that had no false box has nothing to spend its budget on.
-    depths[:, np.bincount(classes[boxes.known & ~boxes.true], minlength=class_count) == 0] = (
-        KEEP_ALL
+    boxes, class_count = data.boxes, len(data.classes)
+    depths = np.array([_depths(each.problem, data) for each in fitted.held_out])
+    losses = np.array(
+        [
+            _losses(each.problem, own, data)
+            for each, own in zip(fitted.held_out, depths, strict=True)
+        ]
     )
-    losses *= _EXTRAPOLATION_FACTOR if folds.by_time or folds.sources.any() else 1
+    if data.folds.by_time or data.folds.several_sources:
+        losses *= _EXTRAPOLATION_FACTOR
+    # A class that had no false box has nothing to spend its budget on.
+    false_boxes = np.bincount(boxes.classes[boxes.known & ~boxes.true], minlength=class_count)
+    depths[:, false_boxes == 0] = KEEP_ALL
     lowest = np.full(class_count, np.inf)
-    np.minimum.at(lowest, classes, boxes.scores - _SCORE_SLACK)
+    np.minimum.at(lowest, boxes.classes, boxes.scores - _SCORE_SLACK)
     return Budget(depths, losses, default, lowest)
 
 
-def _curves(
-    problem: Problem, coverage: Coverage, classes: Ints, class_count: int, folds: Folds
-) -> tuple[Floats, Floats]:
-    depths = np.full((class_count, len(_SHARES)), KEEP_ALL)
+def _depths(problem: Problem, data: TrainingSet) -> Floats:
+    """(classes, steps) the cuts to try."""
+    coverage, depths = data.coverage, np.full((len(data.classes), len(_SHARES)), KEEP_ALL)
     for label in np.unique(coverage.classes):
-        covering = coverage.box[classes[coverage.box] == label]
+        covering = coverage.box[data.boxes.classes[coverage.box] == label]
         depths[label] = np.quantile(problem.energy.linear[covering], _SHARES)
+    return depths
 
-    shape = (class_count, folds.sources.max() + 1, folds.groups.max() + 1)
+
+def _losses(problem: Problem, depths: Floats, data: TrainingSet) -> Floats:
+    """(classes, steps) the bound on the loss at each depth, never falling as cuts deepen."""
+    coverage, folds = data.coverage, data.folds
+    shape = (len(data.classes), folds.sources.max() + 1, folds.groups.max() + 1)
     places = (coverage.classes, folds.sources[coverage.frames], folds.groups[coverage.frames])
     cells = np.ravel_multi_index(places, shape)
 
     def count(chosen: Ints) -> Ints:
         return np.bincount(chosen, minlength=int(np.prod(shape))).reshape(shape)
 
-    covered = count(cells)
-    tracks = np.bincount(coverage.classes, coverage.track_shares, class_count)
-    losses = [
-        _upper_loss(count(cells[coverage.lost(prune(problem, cuts[classes]))]), covered).max(axis=1)
-        + _UNSEEN_TRACK_LOSS / np.maximum(tracks, 1)
-        for cuts in depths.T
-    ]
-    return depths, np.maximum.accumulate(np.transpose(losses), axis=1)
+    covered, bounds = count(cells), []
+    for cuts in depths.T:
+        lost = coverage.lost(prune(problem, cuts[data.boxes.classes]))
+        bounds.append(_upper_loss(count(cells[lost]), covered).max(axis=1))
+    tracks = np.bincount(coverage.classes, coverage.track_shares, len(data.classes))
+    unseen_track = _UNSEEN_TRACK_LOSS / np.maximum(tracks, 1)
+    losses: Floats = np.maximum.accumulate(bounds + unseen_track).T
+    return losses
 
 
 def _upper_loss(lost: Ints, covered: Ints) -> Floats:

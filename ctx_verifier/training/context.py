@@ -1,131 +1,192 @@
-"""Fitting the default method."""
+"""Fitting the default method.
+
+1. measure: the evidence of every box, as one table (table.py)
+2. fit a forest for each mode, once without each fold and once on everything
+3. choose each mode's blend from the folds' unseen boxes (blend.py)
+4. judge those boxes with that blend, for the recall budget and the rescoring
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from ctx_verifier.arrays import Floats, Ints
-from ctx_verifier.context.calibration import sigmoid
-from ctx_verifier.context.view import MODES
-from ctx_verifier.decision.correction import Correction, blended, terms_of
-from ctx_verifier.decision.duplicate_coupling import DuplicateCoupling
-from ctx_verifier.decision.method import Method
-from ctx_verifier.decision.pruning import SURE, Problem
-from ctx_verifier.training.blend import choose_blend
-from ctx_verifier.training.calibration import fit_calibration
-from ctx_verifier.training.evidence_table import tabulate
-from ctx_verifier.training.examples import Example
-from ctx_verifier.training.folds import Folds
-from ctx_verifier.training.forests import Lesson, fit_and_judge
-from ctx_verifier.training.held_out import Fitted
-from ctx_verifier.training.pairs import Boxes
+from ctx_verifier.arrays import Bools, Floats, sigmoid
+from ctx_verifier.decision.combiner import Correction, Terms
+from ctx_verifier.decision.forest import Forest, Objective, fit_forest
+from ctx_verifier.decision.method import Method, mode_for, modes_of
+from ctx_verifier.decision.pruning import DuplicateCoupling
+from ctx_verifier.evidence.calibration import fit_calibration
+from ctx_verifier.training.blend import choose_blend, fit_lines
+from ctx_verifier.training.data import Fitted, HeldOut, TrainingSet
 from ctx_verifier.training.settings import Settings
+from ctx_verifier.training.table import Table, measure
 from ctx_verifier.workers import Workers
 
-BETA = 0.25
-_NO_FLOOR, _FLOOR = -100.0, -0.75  # See Correction.floor.
+BETA = 0.25  # The MRF's cost for keeping, or pruning, both of two duplicates.
+MAX_FOREST_BOXES = 60_000  # One forest learns from a sample of this size; more are near copies.
+# Correction.floor for an unknown detector. Lowering it lets a low score alone prune a box.
+_UNKNOWN_DETECTOR_FLOOR = -0.75
+_NO_FLOOR = -100.0
+_PREDICTION_CHUNK = 1000  # Boxes at a time, which bounds memory.
 
 
-def cross_fit(
-    examples: Sequence[Example],
-    folds: Folds,
-    class_count: int,
-    settings: Settings,
-    workers: Workers,
-) -> Fitted:
-    """Fit a forest for each mode and split; choose the blend from the splits' unseen boxes."""
-    without = _left_out(examples, folds, settings)
-    coupling = None if "mrf" in without else DuplicateCoupling(BETA)
-    table = tabulate(examples, folds, class_count, without, coupling, settings.seed, workers)
-    boxes = Boxes.of(examples)
-    sources = folds.sources[boxes.frames]
-    kinds, targets = sources * class_count + boxes.classes, _balanced(table.targets, sources)
-    lesson = Lesson(table.values, table.features, targets, table.modes, kinds, without)
-    modes, forest_of = np.unique(np.arange(MODES) | lesson.best_mode, return_inverse=True)
+class _Boosting(NamedTuple):
+    """The size of one output's ensemble. More trees cost latency in every frame."""
 
-    everything = np.ones(len(sources), dtype=np.bool_)
-    splits = [(train[boxes.frames], test[boxes.frames]) for train, test in folds.splits]
-    splits.append((everything, ~everything))
-    starts = [each.logits(boxes.scores, boxes.classes) for each in table.calibrations]
-    local, floor = np.select([test for _, test in splits], starts), _NO_FLOOR
-    if sources.any():
-        local, floor = starts[-1], _FLOOR
-        starts = [_own_odds(boxes, sources, class_count)] * len(splits)
+    trees: int
+    rate: float
 
-    calls = [
-        (lesson, start, train, test, mode, settings.seed)
-        for mode in modes.tolist()
-        for (train, test), start in zip(splits, starts, strict=True)
+    def reduced(self) -> _Boosting:
+        """For a mode that lacks an input: half the trees, learning faster."""
+        return _Boosting(self.trees // 2, self.rate * 1.5)
+
+
+_KEEP_BOOSTING = _Boosting(trees=60, rate=0.14)
+_TRUTH_BOOSTING = _Boosting(trees=140, rate=0.11)
+
+
+class _Fit(NamedTuple):
+    """One forest of each mode: (n,) masks of the boxes that it learns from and that it judges.
+
+    start: (n,) the calibrated log odds that its first output corrects.
+    """
+
+    train: Bools
+    test: Bools
+    start: Floats
+
+
+def cross_fit(data: TrainingSet, settings: Settings, workers: Workers) -> Fitted:
+    """The method fitted on all the data, and what it makes of boxes that it has not seen."""
+    coupling = None if "mrf" in settings.without else DuplicateCoupling(BETA)
+    table = measure(data, settings, coupling, workers)
+    modes, fits = modes_of(table.evidence), _plan_fits(data, table)
+    forests, outputs = _fit_forests(table, modes, fits, settings.seed, workers)
+
+    boxes, local = data.boxes, _held_out_local(data, table)
+    terms = [
+        Terms(boxes.classes, boxes.scores, local, table.values @ table.smoothing(inputs), own)
+        for inputs, own in zip(modes, outputs, strict=True)
     ]
-    forests, results = zip(*workers.map("fitting", fit_and_judge, calls), strict=True)
-    corrections = np.zeros((len(modes), 2, len(sources)))
-    for call, result in enumerate(results):
-        corrections[call // len(splits)][:, splits[call % len(splits)][1]] = result
-
-    blends, supports, drives = [], [], folds.groups[boxes.frames]
-    for index, mode in enumerate(modes.tolist()):
-        steadied = table.values @ lesson.steadiness(mode)
-        terms = terms_of(boxes.scores, steadied, corrections[index])
-        blends.append(
-            choose_blend(terms, boxes, lesson.equipped(mode), sources, drives, class_count)
-        )
-        supports.append(blended(blends[index], terms, boxes.classes)[1])
-    names, _, reasons = zip(*table.features, strict=True)
+    blends = [
+        choose_blend(own, table.has(inputs), data) for inputs, own in zip(modes, terms, strict=True)
+    ]
     combiner = Correction(
-        forests[len(splits) - 1 :: len(splits)],
-        tuple(forest_of.tolist()),
-        tuple(blends[index] for index in forest_of),
-        floor,
-        lesson.steadiness(lesson.best_mode),
-        names,
-        reasons,
-        np.median(table.values[boxes.true], axis=0),
+        forests=tuple(forests),
+        blends=tuple(blends),
+        floor=_UNKNOWN_DETECTOR_FLOOR if data.folds.several_sources else _NO_FLOOR,
+        feature_ids=tuple(feature.id for feature in table.features),
+        smoothing=table.smoothing(modes[0]),
+        typical=np.median(table.values[boxes.true], axis=0),
     )
-
-    # A frame that lacks more than a mode does, such as a drive's first, is judged in its own mode.
-    rows = np.arange(len(sources))
-    needs = [corrections[forest_of[table.modes | mode], 0, rows] for mode in modes]
-    return Fitted(
-        Method(table.calibrations[-1], table.evidence, combiner, coupling),
-        [np.array(supports)[forest_of[table.modes | mode], rows] for mode in modes],
-        [_problem(table.pairwise, local, np.maximum(local, floor) + need) for need in needs],
-        combiner.forest_of,
-    )
+    method = Method(table.calibration, table.evidence, combiner, coupling, modes)
+    return Fitted(method, _judge_held_out(combiner, modes, terms, table))
 
 
-def _left_out(examples: Sequence[Example], folds: Folds, settings: Settings) -> list[str]:
-    """What the user leaves out, and what the data cannot teach."""
-    without = list(settings.without)
-    if not settings.history or all(example.view.stamp is None for example in examples):
-        without.append("history")
-    if folds.sources.any() or any(example.view.camera is None for example in examples):
-        without.append("placement")
-    return without
+def _plan_fits(data: TrainingSet, table: Table) -> list[_Fit]:
+    """One fit for each split, and last the one that the model keeps."""
+    boxes = data.boxes
+    masks = [(split.train[boxes.frames], split.test[boxes.frames]) for split in data.folds.splits]
+    everything = np.ones(len(boxes.scores), dtype=np.bool_)
+    masks.append((everything, ~everything))
+    if data.folds.several_sources:
+        starts = [_log_odds_by_source(data)] * len(masks)
+    else:
+        calibrations = (*table.split_calibrations, table.calibration)
+        starts = [each.logits(boxes.scores, boxes.classes) for each in calibrations]
+    return [_Fit(train, test, start) for (train, test), start in zip(masks, starts, strict=True)]
 
 
-def _balanced(targets: Floats, sources: Ints) -> Floats:
-    """Weigh down the sources with many boxes, so that none outweighs the median one."""
-    sizes = np.bincount(sources)
-    balanced = targets.copy()
-    balanced[1::2] *= np.minimum(np.median(sizes) / sizes, 1)[sources]
-    return balanced
-
-
-def _own_odds(boxes: Boxes, sources: Ints, class_count: int) -> Floats:
+def _log_odds_by_source(data: TrainingSet) -> Floats:
     """Each source under its own calibration, so that trees learn context and not who detected."""
-    odds = np.zeros(len(sources))
+    boxes = data.boxes
+    sources, odds = data.folds.sources[boxes.frames], np.zeros(len(boxes.scores))
     for source in np.unique(sources[boxes.known]):
         own = sources == source
         known = own & boxes.known
-        fitted = fit_calibration(
-            boxes.scores[known], boxes.classes[known], boxes.true[known], class_count
+        calibration = fit_calibration(
+            boxes.scores[known], boxes.classes[known], boxes.true[known], len(data.classes)
         )
-        odds[own] = fitted.logits(boxes.scores[own], boxes.classes[own])
+        odds[own] = calibration.logits(boxes.scores[own], boxes.classes[own])
     return odds
 
 
-def _problem(pairwise: Problem, odds: Floats, worth: Floats) -> Problem:
-    energy = pairwise.energy._replace(linear=pairwise.energy.linear + worth)
-    return pairwise._replace(energy=energy, sure=sigmoid(odds) >= SURE)
+def _held_out_local(data: TrainingSet, table: Table) -> Floats:
+    """(n,) local probabilities. For several sources it is one line, the same in every fold."""
+    if data.folds.several_sources:
+        return sigmoid(table.calibration.logits(data.boxes.scores, data.boxes.classes))
+    return table.local
+
+
+def _fit_forests(
+    table: Table, modes: Sequence[int], fits: Sequence[_Fit], seed: int, workers: Workers
+) -> tuple[list[Forest], Floats]:
+    """Each mode's final forest, and (modes, 2, n) every box's outputs from a fit without it."""
+    calls = [(table, fit, inputs, inputs == modes[0], seed) for inputs in modes for fit in fits]
+    results = iter(workers.map("fitting", _fit_and_predict, calls))
+    forests, outputs = [], np.zeros((len(modes), 2, len(table.values)))
+    for own_outputs in outputs:
+        for fit in fits:
+            forest, own_outputs[:, fit.test] = next(results)
+        forests.append(forest)
+    return forests, outputs
+
+
+def _fit_and_predict(
+    table: Table, fit: _Fit, inputs: int, richest: bool, seed: int
+) -> tuple[Forest, Floats]:
+    """A forest that reads only what `inputs` allow, and its (2, t) outputs for the test boxes.
+
+    Keeping a box is learned from the calibrated log odds on, and its truth from the smoothed score.
+    """
+    with_inputs = fit.train & table.has(inputs)
+    rows = np.flatnonzero(with_inputs if with_inputs.any() else fit.train)
+    rows = np.random.default_rng(seed).permutation(rows)[:MAX_FOREST_BOXES]
+    values, targets, groups = table.values[rows], table.targets.select(rows), table.groups[rows]
+    smoothed = values @ table.smoothing(inputs)
+    lines = fit_lines(
+        smoothed, targets.true > 0, groups, groups.max() + 1, targets.true_weight, ridge=1
+    )
+
+    usable = table.usable(inputs)
+    may_prune = usable & [feature.prunes for feature in table.features]
+    keep, truth = _KEEP_BOOSTING, _TRUTH_BOOSTING
+    if not richest:
+        keep, truth = keep.reduced(), truth.reduced()
+    objectives = [
+        Objective(
+            fit.start[rows], targets.keep, targets.keep_weight, np.flatnonzero(may_prune), *keep
+        ),
+        Objective(
+            lines.at(smoothed, groups),
+            targets.true,
+            targets.true_weight,
+            np.flatnonzero(usable),
+            *truth,
+        ),
+    ]
+    forest = fit_forest(values, objectives, seed)
+    tested = table.values[fit.test]
+    chunks = np.array_split(tested, len(tested) // _PREDICTION_CHUNK + 1)
+    return forest, np.concatenate([forest.predict(chunk) for chunk in chunks], axis=1)
+
+
+def _judge_held_out(
+    combiner: Correction, modes: Sequence[int], terms: Sequence[Terms], table: Table
+) -> list[HeldOut]:
+    """The steps of `Method.assess` that follow the forest, for all the boxes at once."""
+    beliefs = [
+        own.belief(blend, combiner.floor) for own, blend in zip(terms, combiner.blends, strict=True)
+    ]
+    held_out = []
+    for inputs in modes:
+        # A frame that lacks one of these inputs, such as a drive's first, gets a poorer mode.
+        available, index = np.unique(table.inputs & inputs, return_inverse=True)
+        mode = np.array([mode_for(each, modes) for each in available])[index]
+        support = np.choose(mode, [belief.support for belief in beliefs])
+        keep_log_odds = np.choose(mode, [belief.keep_log_odds for belief in beliefs])
+        held_out.append(HeldOut(support, table.pairwise.with_unary(terms[0].local, keep_log_odds)))
+    return held_out

@@ -9,12 +9,12 @@ import numpy as np
 
 from ctx_verifier.arrays import Bools, Floats, Ints
 from ctx_verifier.errors import InputError
+from ctx_verifier.evidence.examples import Example
 from ctx_verifier.recordings import Recording
-from ctx_verifier.training.examples import Example
 
 FOLDS = 3
-BLOCKS = 9
-GAP_SECONDS = 1.0
+BLOCKS = 9  # Of time in each recording, when there are fewer drives than folds.
+GAP_SECONDS = 1.0  # Left out of training on each side of a held-out block.
 MIN_FRAMES = 30
 
 
@@ -28,7 +28,7 @@ class Split(NamedTuple):
 class Folds(NamedTuple):
     """Every example is in the `test` of exactly one split.
 
-    groups, sources: each example's drive (or block of time), and its source.
+    groups, sources: each example's drive (or block of time), and its source, numbered from 0.
     """
 
     splits: list[Split]
@@ -36,6 +36,11 @@ class Folds(NamedTuple):
     sources: Ints
     description: str
     by_time: bool
+
+    @property
+    def several_sources(self) -> bool:
+        """Whether the model is for a detector other than those that it is trained on."""
+        return bool(self.sources.any())
 
 
 def make_folds(examples: Sequence[Example], recordings: Sequence[Recording]) -> Folds:

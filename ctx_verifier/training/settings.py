@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from ctx_verifier.decision.budget import check_budget
-from ctx_verifier.errors import InputError
+from ctx_verifier.errors import InputError, check_choice
+from ctx_verifier.papers.inoue.method import MrfSettings
+from ctx_verifier.papers.oramas.method import CautiousSettings
 from ctx_verifier.screening import SCORE_SCALES
-from ctx_verifier.training.paper_settings import CautiousSettings, MrfSettings, check_choice
 
 METHODS = ("context", "cautious", "mrf")
 PROTOCOLS = ("driving", "kitti", "voc", "coco")

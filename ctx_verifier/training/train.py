@@ -5,35 +5,32 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import partial
+from itertools import compress
 
-from ctx_verifier.decision.pruning import prune
+import numpy as np
+
+from ctx_verifier.decision.method import Method
+from ctx_verifier.decision.pruning import join, prune
 from ctx_verifier.errors import InputError
 from ctx_verifier.evaluation.label_check import check_labels
 from ctx_verifier.evaluation.matching import BOX_RULES
-from ctx_verifier.frames import Camera, Frame, canonical_class
+from ctx_verifier.evidence.examples import Example
+from ctx_verifier.evidence.view import CannotJudgeError
+from ctx_verifier.frames import canonical_class
 from ctx_verifier.model import Model, fingerprint
+from ctx_verifier.papers.inoue import method as inoue
+from ctx_verifier.papers.oramas import method as oramas
 from ctx_verifier.recordings import DONT_CARE, Recording
 from ctx_verifier.screening import scale_for_fitting
-from ctx_verifier.training import cautious, context, mrf
-from ctx_verifier.training.budget import Coverage, fit_budget
-from ctx_verifier.training.examples import examples_of
-from ctx_verifier.training.folds import FOLDS, GAP_SECONDS, make_folds
-from ctx_verifier.training.held_out import Fitted, cross_fit
-from ctx_verifier.training.pairs import Boxes
+from ctx_verifier.training import context
+from ctx_verifier.training.budget import fit_budget
+from ctx_verifier.training.data import Fitted, HeldOut, TrainingSet, common_camera
 from ctx_verifier.training.rescoring import fit_rescoring
 from ctx_verifier.training.settings import Settings
-from ctx_verifier.training.validation import (
-    ranking_warnings,
-    restraint_warnings,
-    validation_figures,
-)
+from ctx_verifier.training.validation import training_warnings, validation_figures
 from ctx_verifier.workers import Workers
 
-_CROSS_FITS: dict[str, Callable[..., Fitted]] = {
-    "context": context.cross_fit,
-    "cautious": partial(cross_fit, cautious.fit),
-    "mrf": partial(cross_fit, mrf.fit),
-}
+Fit = Callable[[Sequence[Example]], Method]
 
 
 def train(
@@ -44,41 +41,21 @@ def train(
     frames = [frame for recording in recordings for frame in recording.frames]
     classes, scale = _classes(recordings), scale_for_fitting(frames, settings.score_scale)
     check_labels(recordings)
-    rules = BOX_RULES[settings.protocol]
-    examples = [
-        example
-        for drive, recording in enumerate(recordings)
-        for example in examples_of(recording, drive, classes, scale, rules)
-    ]
-    folds = make_folds(examples, recordings)
-    boxes = Boxes.of(examples)
-    if not boxes.true.any():
-        raise InputError("the labels match no detections: no box lies on an object of its class")
+    data = TrainingSet.of(recordings, classes, scale, BOX_RULES[settings.protocol])
 
-    workers = Workers(settings.jobs, progress)
-    fitted = _CROSS_FITS[settings.method](examples, folds, len(classes), settings, workers)
-    coverage, loss = Coverage.of(examples, len(classes)), settings.max_recall_loss
-    budget = fit_budget(fitted, coverage, boxes, len(classes), folds, loss)
-    pruned = prune(fitted.problems[0], budget.cuts(loss)[0, boxes.classes])
-    rescoring, published = fit_rescoring(
-        fitted, examples, boxes, coverage, folds, len(classes), rules
-    )
-    figures = validation_figures(recordings, examples, classes, rules, published, pruned, coverage)
+    fitted = _cross_fit(data, settings, Workers(settings.jobs, progress))
+    budget = fit_budget(fitted, data, settings.max_recall_loss)
+    rescoring, published = fit_rescoring(fitted, data)
 
-    warnings = ranking_warnings(figures, settings.method)
-    warnings += restraint_warnings(classes, budget, rescoring)
-    if folds.by_time and any(frame.stamp is not None for frame in frames):
-        warnings.append(
-            f"with fewer than {FOLDS} sequences, validation used blocks of time with gaps of up to "
-            f"{GAP_SECONDS:g} s: on other drives, gains may be smaller and losses larger"
-        )
+    cuts = budget.cuts(budget.default)[0, data.boxes.classes]
+    figures = validation_figures(data, published, prune(fitted.held_out[0].problem, cuts))
     info = {
         "method": settings.method,
         "sequences": sorted({recording.name for recording in recordings}),
         "fingerprints": sorted({fingerprint(recording) for recording in recordings}),
         "settings": {name: value for name, value in asdict(settings).items() if name != "jobs"},
-        "validation": {"folds": folds.description, "figures": figures},
-        "warnings": warnings,
+        "validation": {"folds": data.folds.description, "figures": figures},
+        "warnings": training_warnings(data, figures, settings.method, budget, rescoring),
     }
     return Model(classes, scale, common_camera(frames), fitted.method, budget, rescoring, info)
 
@@ -100,10 +77,36 @@ def _classes(recordings: Sequence[Recording]) -> tuple[str, ...]:
     return tuple(sorted(found & known - {DONT_CARE}))
 
 
-def common_camera(frames: Sequence[Frame]) -> Camera | None:
-    """The one camera that saw every frame, if there is one."""
-    first, cameras = (
-        next((frame.camera for frame in frames), None),
-        {frame.camera for frame in frames},
-    )
-    return first if first and all(each and first.resembles(each) for each in cameras) else None
+def _cross_fit(data: TrainingSet, settings: Settings, workers: Workers) -> Fitted:
+    """Fit the chosen method on everything, and judge each fold by a fit on the others."""
+    if settings.method == "context":
+        return context.cross_fit(data, settings, workers)
+    class_count, seed = len(data.classes), settings.seed
+    fits: dict[str, Fit] = {
+        "cautious": partial(
+            oramas.fit, class_count=class_count, options=settings.cautious, seed=seed
+        ),
+        "mrf": partial(inoue.fit, class_count=class_count, options=settings.mrf, seed=seed),
+    }
+    fit, examples, splits = fits[settings.method], data.examples, data.folds.splits
+    calls = [
+        (fit, list(compress(examples, split.train)), list(compress(examples, split.test)))
+        for split in splits
+    ]
+    (method, _), *results = workers.map("fitting", _fit_and_assess, [(fit, examples, []), *calls])
+    by_example: dict[int, HeldOut] = {}
+    for split, (_, frames) in zip(splits, results, strict=True):
+        by_example.update(zip(np.flatnonzero(split.test).tolist(), frames, strict=True))
+    supports, problems = zip(*(by_example[index] for index in range(len(examples))), strict=True)
+    return Fitted(method, [HeldOut(np.concatenate(supports), join(problems))])
+
+
+def _fit_and_assess(
+    fit: Fit, training: Sequence[Example], test: Sequence[Example]
+) -> tuple[Method, list[HeldOut]]:
+    try:
+        method = fit(training)
+        assessments = (method.assess(example.view) for example in test)
+        return method, [HeldOut(each.belief.support, each.problem) for each in assessments]
+    except CannotJudgeError as error:  # At run time such a frame would pass unchanged.
+        raise InputError(f"cannot train: {error.notice}") from None

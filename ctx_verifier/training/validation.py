@@ -12,36 +12,37 @@ import numpy as np
 from ctx_verifier.arrays import Bools, Floats
 from ctx_verifier.decision.budget import KEEP_ALL, Budget
 from ctx_verifier.decision.rescoring import Rescoring
-from ctx_verifier.evaluation.matching import FALSE
 from ctx_verifier.evaluation.metrics import LabelledFrame, rank
+from ctx_verifier.evidence.examples import Example
 from ctx_verifier.frames import Detections
 from ctx_verifier.recordings import Recording
-from ctx_verifier.training.budget import Coverage
-from ctx_verifier.training.examples import Example
+from ctx_verifier.training.data import TrainingSet
+from ctx_verifier.training.folds import FOLDS, GAP_SECONDS
 
-WORSE = 0.05  # AP points
+_NOTABLE_AP_LOSS = 0.05  # AP points. A class that loses more is named in a warning.
 
 
-def validation_figures(
-    recordings: Sequence[Recording],
-    examples: Sequence[Example],
-    classes: Sequence[str],
-    rules: str,
-    scores: Floats,
-    pruned: Bools,
-    coverage: Coverage,
-) -> list[dict[str, Any]]:
-    """A row for each source and class, from out-of-fold scores and pruning of all the boxes."""
+def validation_figures(data: TrainingSet, scores: Floats, pruned: Bools) -> list[dict[str, Any]]:
+    """A row for each source and class, from the out-of-fold scores and pruning of all the boxes."""
+    recordings, examples, classes, coverage = (
+        data.recordings,
+        data.examples,
+        data.classes,
+        data.coverage,
+    )
     sizes = [len(example.view) for example in examples]
     sources = np.array([recordings[example.drive].source for example in examples])
-    labels = np.concatenate([example.view.classes for example in examples])
-    false = np.concatenate([example.outcomes for example in examples]) == FALSE
+    labels, false = data.boxes.classes, data.boxes.known & ~data.boxes.true
     verified, lost, rows = np.split(scores, np.cumsum(sizes)[:-1]), coverage.lost(pruned), []
     for source in np.unique(sources).tolist():
         own = [each for each in recordings if each.source == source]
         frames = np.flatnonzero(sources == source)
         before, after = (
-            rank(_images(own, [(examples[i], given[i]) for i in frames], classes), classes, rules)
+            rank(
+                _images(own, [(examples[i], given[i]) for i in frames], classes),
+                classes,
+                data.rules,
+            )
             for given in ([example.view.scores for example in examples], verified)
         )
         for name, ranking in before.items():
@@ -64,24 +65,24 @@ def validation_figures(
     return rows
 
 
-def ranking_warnings(rows: Sequence[dict[str, Any]], method: str) -> list[str]:
-    """One sentence if any class ranks worse than under the raw score."""
-    worse = [
+def training_warnings(
+    data: TrainingSet,
+    rows: Sequence[dict[str, Any]],
+    method: str,
+    budget: Budget,
+    rescoring: Rescoring,
+) -> list[str]:
+    """What the model's owner should know, a sentence each. `rows` are the validation figures."""
+    warnings, classes = [], data.classes
+    if worse := [
         f"{row['source']} {row['class']} (AP {row['raw_ap']:.2f} to {row['ap']:.2f})".strip()
         for row in rows
-        if row["ap"] < row["raw_ap"] - WORSE
-    ]
-    if not worse:
-        return []
-    return [
-        f"on its validation data the {method} method ranks worse than the raw score for "
-        + ", ".join(worse)
-    ]
-
-
-def restraint_warnings(classes: Sequence[str], budget: Budget, rescoring: Rescoring) -> list[str]:
-    """A sentence for the classes that are never pruned, and one for those never rescored."""
-    warnings = []
+        if row["ap"] < row["raw_ap"] - _NOTABLE_AP_LOSS
+    ]:
+        warnings.append(
+            f"on its validation data the {method} method ranks worse than the raw score for "
+            + ", ".join(worse)
+        )
     unpruned = (budget.cuts(budget.default) == KEEP_ALL).all(axis=0)
     if budget.default and unpruned.any():
         warnings.append(
@@ -93,6 +94,11 @@ def restraint_warnings(classes: Sequence[str], budget: Budget, rescoring: Rescor
         warnings.append(
             f"{', '.join(compress(classes, rescoring.unchanged))} will keep the detector's scores: "
             "no rescoring ranked better on the validation data and also kept its objects"
+        )
+    if data.folds.by_time and any(example.view.stamp is not None for example in data.examples):
+        warnings.append(
+            f"with fewer than {FOLDS} sequences, validation used blocks of time with gaps of up to "
+            f"{GAP_SECONDS:g} s: on other drives, gains may be smaller and losses larger"
         )
     return warnings
 

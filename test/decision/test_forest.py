@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from ctx_verifier.context.calibration import sigmoid
-from ctx_verifier.context.features import LOW_SCORE, ODD_SHAPE, UNSEEN
+from ctx_verifier.arrays import sigmoid
 from ctx_verifier.decision.correction import Correction
 from ctx_verifier.decision.forest import Forest
+from ctx_verifier.evidence.features import LOW_SCORE, ODD_SHAPE, UNSEEN
 from ctx_verifier.frames import KITTI_CAMERA
 from support.examples import view_of
 

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from ctx_verifier.context.features import DUPLICATE, LOW_SCORE, MISFIT, ODD_SHAPE, UNSEEN
 from ctx_verifier.decision.correction import Correction
 from ctx_verifier.decision.forest import Forest
 from ctx_verifier.decision.method import Belief
 from ctx_verifier.decision.reasons import explain
 from ctx_verifier.decision.svm import SvmRescorer
+from ctx_verifier.evidence.features import DUPLICATE, LOW_SCORE, MISFIT, ODD_SHAPE, UNSEEN
 
 # An odd shape costs 1 in log odds, and being new costs 2.
 TREE = Forest(

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from ctx_verifier import Detections, Frame, Labels, Recording, Verifier
-from ctx_verifier.context.relation_maps import RelationMap
 from ctx_verifier.evaluation.charts import heat_map
 from ctx_verifier.evaluation.evaluate import Comparison, evaluate
 from ctx_verifier.evaluation.metrics import Ranking
 from ctx_verifier.evaluation.report import by_boxes_per_image, precision_recall, reliability, render
+from ctx_verifier.evidence.view import RelationMap
 from ctx_verifier.formats.images import ImageFolder
 from support.needs import need
 from support.verdicts import verdict_on

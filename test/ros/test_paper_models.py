@@ -14,12 +14,12 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
 from ctx_verifier import Detections, Settings, train
-from ctx_verifier.context.scene import SceneClassifier
 from ctx_verifier.decision.rescoring import Rescoring
 from ctx_verifier.demo.street.recording import street_recording
+from ctx_verifier.evidence.scene import SceneClassifier
 from ctx_verifier.frames import KITTI_CAMERA
+from ctx_verifier.papers.oramas.method import CautiousSettings
 from ctx_verifier.ros.pictures import image_message
-from ctx_verifier.training.paper_settings import CautiousSettings
 from support.dds import failed_start, running_node
 from support.onnx import write_colour_classifier
 from support.streams import BUDGET, assert_answers, drive, verdicts, wire

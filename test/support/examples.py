@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ctx_verifier.context.view import View
 from ctx_verifier.demo.street.recording import street_recording
+from ctx_verifier.evidence.view import View
 from ctx_verifier.frames import KITTI_CAMERA
-from ctx_verifier.training.examples import examples_of
+from ctx_verifier.training.data import examples_of
 
 CLASSES = ("car", "pedestrian")
 
@@ -32,5 +32,4 @@ def street_examples(seeds, frames=40):
 
 
 def believe(method, view):
-    local = method.local(view)
-    return method.combiner.combine(view, local, method.measure(view, local))
+    return method.assess(view).belief

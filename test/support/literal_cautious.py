@@ -13,7 +13,7 @@ import math
 import numpy as np
 
 from ctx_verifier.evaluation.matching import IGNORED, TRUE
-from ctx_verifier.training.cautious import VOTE_DOUBT, training_pairs
+from ctx_verifier.papers.oramas.method import VOTE_DOUBT, training_pairs
 from ctx_verifier.training.kde import DOUBT, FEW, NARROWEST
 from ctx_verifier.training.pairs import Boxes
 from ctx_verifier.training.xmeans import xmeans

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from ctx_verifier.context.calibration import sigmoid
+from ctx_verifier.arrays import sigmoid
 from ctx_verifier.decision.correction import blended, terms_of
 from ctx_verifier.training.blend import choose_blend
 from ctx_verifier.training.pairs import Boxes

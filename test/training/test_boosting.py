@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ctx_verifier.context.calibration import sigmoid
+from ctx_verifier.arrays import sigmoid
 from ctx_verifier.training.boosting import Goal, fit_forest
 
 ROWS = 6000

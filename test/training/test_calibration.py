@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ctx_verifier.context.calibration import sigmoid
+from ctx_verifier.arrays import sigmoid
 from ctx_verifier.training.calibration import fit_calibration, fit_published_calibration
 
 

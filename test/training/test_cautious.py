@@ -5,15 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ctx_verifier.context.relation_maps import relation_maps
 from ctx_verifier.errors import InputError
 from ctx_verifier.evaluation.metrics import average_precision, of_class
 from ctx_verifier.formats.sources import read_recordings
+from ctx_verifier.papers.oramas.method import CautiousSettings, add_combiner, fit, fit_relational
 from ctx_verifier.parts import pack, unpack
-from ctx_verifier.training.cautious import add_combiner, fit, fit_relational
-from ctx_verifier.training.examples import examples_of
+from ctx_verifier.training.data import examples_of
 from ctx_verifier.training.pairs import Boxes
-from ctx_verifier.training.paper_settings import CautiousSettings
 from ctx_verifier.training.settings import Settings
 from support.examples import CLASSES, believe, street_examples, view_of
 from support.literal_cautious import LiteralCautious

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ctx_verifier import InputError, Recording
-from ctx_verifier.training.examples import Example
+from ctx_verifier.training.data import Example
 from ctx_verifier.training.folds import make_folds
 from support.examples import view_of
 

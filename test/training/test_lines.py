@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from ctx_verifier.context.calibration import sigmoid
+from ctx_verifier.arrays import sigmoid
 from ctx_verifier.training.lines import drive_weights, fit_lines
 
 RNG = np.random.default_rng(0)

@@ -6,17 +6,15 @@ from statistics import fmean
 import numpy as np
 import pytest
 
-from ctx_verifier.context.relation_maps import relation_maps
-from ctx_verifier.context.scene import scene_size
-from ctx_verifier.context.view import CannotJudgeError
 from ctx_verifier.decision.svm import SvmRescorer
 from ctx_verifier.errors import InputError
 from ctx_verifier.evaluation.metrics import rank
+from ctx_verifier.evidence.view import CannotJudgeError
 from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.frames import Detections, canonical_class
-from ctx_verifier.training.examples import examples_of
+from ctx_verifier.papers.inoue.method import MrfSettings
+from ctx_verifier.training.data import examples_of
 from ctx_verifier.training.mrf import fit
-from ctx_verifier.training.paper_settings import MrfSettings
 from ctx_verifier.training.settings import Settings
 from support.examples import CLASSES, believe, street_examples, view_of
 

@@ -3,7 +3,7 @@
 import pytest
 
 from ctx_verifier import Detections, Frame, Labels, Recording
-from ctx_verifier.training.examples import examples_of
+from ctx_verifier.training.data import examples_of
 from ctx_verifier.training.targets import targets
 
 OBJECT = [100, 100, 200, 200]

@@ -6,7 +6,7 @@ import pytest
 from ctx_verifier import Detections, Frame, Labels, Recording
 from ctx_verifier.evaluation.evaluate import evaluate
 from ctx_verifier.training.budget import Coverage
-from ctx_verifier.training.examples import examples_of
+from ctx_verifier.training.data import examples_of
 from ctx_verifier.training.validation import ranking_warnings, validation_figures
 from support.models import training_drives
 

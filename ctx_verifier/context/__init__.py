@@ -1,1 +1,0 @@
-"""Evidence about a box, one idea a file."""

@@ -1,0 +1,1 @@
+"""The two published methods, each whole, with its fitting beside its model."""

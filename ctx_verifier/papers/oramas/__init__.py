@@ -1,0 +1,1 @@
+"""`--method cautious`: the cautious relational inference of Oramas, De Raedt and Tuytelaars."""

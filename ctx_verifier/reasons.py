@@ -1,0 +1,12 @@
+"""The reasons that a user is given for a pruned box."""
+
+LOW_SCORE = "low score"
+DUPLICATE = "duplicate"
+ODD_SHAPE = "implausible shape"
+ODD_SIZE = "implausible size for its position"
+ODD_PLACE = "implausible place in the image"
+OVERLAPS = "overlaps a stronger box"
+OTHER_CLASS = "overlaps a box of another class"
+MISFIT = "does not fit the other boxes"
+UNSEEN = "not seen before"
+UNSTEADY = "unsteady in earlier frames"
