@@ -9,16 +9,19 @@ import pytest
 
 PACKAGE = Path(__file__).resolve().parents[1] / "ctx_verifier"
 LAYERS = [
-    {"arrays", "atomic", "errors", "frames", "geometry", "parts", "recordings", "verdict"}
-    | {"notices", "workers"},
-    {"context", "decision"},
-    {"model", "model_check", "screening", "verifier"},
-    {"evaluation", "formats", "retrieval", "training"},
+    {"arrays", "atomic", "errors", "frames", "geometry", "recordings", "verdict"}
+    | {"notices", "reasons", "workers"},
+    {"decision", "evidence"},
+    {"screening"},
+    {"papers"},
+    {"model", "verifier"},
+    {"evaluation", "formats", "training"},
     {"cli", "demo", "ros", "__init__"},
 ]
 LEVELS = {part: level for level, parts in enumerate(LAYERS) for part in parts}
 ROS = ["rclpy", "cv_bridge", "rcl_interfaces", "diagnostic_msgs", "sensor_msgs", "vision_msgs"]
-USERS = {name: {"ros", "demo"} for name in ROS} | {"sklearn": {"training"}, "rosbags": {"formats"}}
+USERS = {name: {"ros", "demo"} for name in ROS} | {"rosbags": {"formats"}}
+USERS["sklearn"] = {"evidence", "papers", "training"}  # Verifying must still run without it.
 
 
 def imports_in(source):
@@ -53,8 +56,9 @@ def test_no_module_imports_from_a_layer_above_it():
 @pytest.mark.parametrize(
     ("part", "source"),
     [
-        ("context", "from ctx_verifier.model import Model"),
-        ("frames", "def f():\n    from ctx_verifier import context"),
+        ("evidence", "from ctx_verifier.model import Model"),
+        ("decision", "from ctx_verifier.papers.inoue import method"),
+        ("frames", "def f():\n    from ctx_verifier import evidence"),
         ("training", "from ctx_verifier import Model"),
         ("decision", "from ..model import Model"),
         ("formats", "import rclpy.node"),

@@ -1,5 +1,7 @@
 """Views and training examples for the tests of evidence."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ctx_verifier.demo.street.recording import street_recording
@@ -29,6 +31,11 @@ def street_examples(seeds, frames=40):
     for example in examples:
         example.view.poses = 3 * np.sin(example.view.boxes[:, 0] / 90)
     return examples
+
+
+def first_box_only(example):
+    view = view_of(example.view.boxes[:1])
+    return replace(example, view=view, true=example.true[:1], known=example.known[:1])
 
 
 def believe(method, view):

@@ -12,11 +12,10 @@ import math
 
 import numpy as np
 
-from ctx_verifier.evaluation.matching import IGNORED, TRUE
-from ctx_verifier.papers.oramas.method import VOTE_DOUBT, training_pairs
-from ctx_verifier.training.kde import DOUBT, FEW, NARROWEST
-from ctx_verifier.training.pairs import Boxes
-from ctx_verifier.training.xmeans import xmeans
+from ctx_verifier.evidence.examples import Boxes
+from ctx_verifier.evidence.kde import BACKGROUND, FEW, NARROWEST
+from ctx_verifier.papers.oramas.method import VOTE_BACKGROUND, training_pairs
+from ctx_verifier.papers.oramas.relations import xmeans
 
 
 def silverman(samples):
@@ -39,7 +38,7 @@ def frequency(true):
 class Bayes:
     """p(o | x) from a Gaussian product-kernel estimate of p(x | o) and one of p(x | not o)."""
 
-    def __init__(self, samples, true, prior, angle=None, doubt=DOUBT):
+    def __init__(self, samples, true, prior, angle=None, background=BACKGROUND):
         samples, true = np.array(samples, dtype=float), np.array(true)
         self.prior, self.angle = prior, angle
         self.low, self.high = samples.min(axis=0), samples.max(axis=0)
@@ -47,7 +46,7 @@ class Bayes:
             (np.asfortranarray(group), silverman(group if len(group) >= FEW else samples))
             for group in (samples[true], samples[~true])
         ]
-        self.floor = doubt / (len(samples) * np.prod(silverman(samples) * math.sqrt(math.tau)))
+        self.floor = background / (len(samples) * np.prod(silverman(samples) * math.sqrt(math.tau)))
 
     def density(self, point, samples, widths):
         exponent = 0
@@ -123,7 +122,9 @@ class OneClass:
         cluster = np.array([self.relationship(r) for r in relations])
         angle = 2 if options.relations == "RF1" else None
         self.posteriors = {
-            q: Bayes(relations[cluster == q], both_true[cluster == q], prior, angle, VOTE_DOUBT)
+            q: Bayes(
+                relations[cluster == q], both_true[cluster == q], prior, angle, VOTE_BACKGROUND
+            )
             for q in set(cluster)
         }
 
@@ -163,10 +164,12 @@ class LiteralCautious:
             self.classes.append(OneClass(boxes.scores[own], boxes.true[own], pairs, both, options))
         if options.scores == "combined":
             cases = [
-                (pair, outcome == TRUE)
-                for example in validation
-                for pair, outcome in zip(self.both(example.view), example.outcomes, strict=True)
-                if outcome != IGNORED and pair[0] != pair[1]
+                (pair, true)
+                for each in validation
+                for pair, true, known in zip(
+                    self.both(each.view), each.true, each.known, strict=True
+                )
+                if known and pair[0] != pair[1]
             ]
             samples, true = zip(*cases, strict=True)
             self.combiner = Bayes(samples, true, frequency(true))

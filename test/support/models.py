@@ -27,7 +27,7 @@ def trained(method):
 
 
 def ruthless(model):
-    """The model with a cut above every box's worth: only the safety rules can keep a box."""
+    """The model with a cut above every keep log odds: only the safety rules can keep a box."""
     shape = (*model.budget.depths.shape[:2], 1)
     budget = Budget(np.full(shape, 1000.0), np.zeros(shape), 0.01, np.full(shape[1], -1e9))
     return replace(model, budget=budget)
