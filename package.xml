@@ -21,7 +21,7 @@
   <exec_depend>std_msgs</exec_depend>
   <exec_depend version_gte="4.1.0">vision_msgs</exec_depend>
 
-  <!-- rosbags and mcap are left out: they come only from pip, and a pip key stops rosdep on Ubuntu 24.04. -->
+  <!-- Bags need rosbags, mcap and zstandard. They are left to pip, as a pip key stops rosdep on Ubuntu 24.04. -->
   <exec_depend>python3-joblib</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-opencv</exec_depend>

@@ -13,7 +13,7 @@ manifest = ElementTree.parse(ROOT / "package.xml")
 # The lower bounds are Ubuntu 22.04's packages, which ROS 2 Humble runs on.
 REQUIREMENTS = [
     "joblib>=0.17",
-    "mcap>=1.1",
+    "mcap>=1.6",
     "numpy>=1.21",
     "pycocotools>=2.0.4",
     "PyYAML>=5.4",
@@ -22,6 +22,7 @@ REQUIREMENTS = [
     "scipy>=1.8",
     "threadpoolctl>=3.1",
     "tqdm>=4.57",
+    "zstandard",
 ]
 # colcon runs these commands, and pip builds a wheel. colcon leaves dependencies to rosdep, which
 # lacks some. Its scripts must not declare them: importing pkg_resources, as scikit-learn 0.23

@@ -16,7 +16,7 @@ import numpy as np
 from node_rig import FPS, VERIFIER, Client, crowd, megabytes, parser_for, private_node, started
 from std_msgs.msg import Header
 
-from ctx_verifier.formats import cdr
+from ctx_verifier.messages import cdr
 
 HERE = Path(__file__).resolve().parent
 TARGETS = {10: 1.0, 30: 0.5, None: 0.5}  # boxes kept (None: all), and the share of the peer's time

@@ -9,8 +9,8 @@ import numpy as np
 from node_rig import FPS, VERIFIER, Client, crowd, megabytes, parser_for, private_node, started
 
 from ctx_verifier import Detections
-from ctx_verifier.demo.street.recording import street_recording
-from ctx_verifier.formats import cdr
+from ctx_verifier.demo.street import street_recording
+from ctx_verifier.messages import cdr
 from ctx_verifier.verifier import MAX_BOXES
 
 BAD_SHARE, BURST_SHARE, BURST = 0.03, 0.002, 200

@@ -15,12 +15,14 @@ LAYERS = [
     {"screening"},
     {"papers"},
     {"model", "verifier"},
+    {"images", "messages"},
     {"evaluation", "formats", "training"},
     {"cli", "demo", "ros", "__init__"},
 ]
 LEVELS = {part: level for level, parts in enumerate(LAYERS) for part in parts}
 ROS = ["rclpy", "cv_bridge", "rcl_interfaces", "diagnostic_msgs", "sensor_msgs", "vision_msgs"]
-USERS = {name: {"ros", "demo"} for name in ROS} | {"rosbags": {"formats"}}
+USERS = {name: {"ros", "demo"} for name in ROS}
+USERS |= {name: {"formats"} for name in ("mcap", "rosbags", "zstandard")}
 USERS["sklearn"] = {"evidence", "papers", "training"}  # Verifying must still run without it.
 
 

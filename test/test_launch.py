@@ -26,9 +26,9 @@ from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
 from ctx_verifier import Model, Verifier
-from ctx_verifier.demo.street.recording import street_recording
-from ctx_verifier.formats import cdr
+from ctx_verifier.demo.street import street_recording
 from ctx_verifier.formats.sources import read_recordings
+from ctx_verifier.messages import cdr
 from ctx_verifier.ros.parameters import SPECS
 from support.commands import succeed, write_streets
 from support.dds import PATIENCE, Peer, private_dds

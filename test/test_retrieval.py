@@ -8,7 +8,7 @@ import pytest
 
 from ctx_verifier import Settings, train
 from ctx_verifier.arrays import sigmoid
-from ctx_verifier.demo.street.recording import street_recording
+from ctx_verifier.demo.street import street_recording
 from ctx_verifier.errors import InputError
 from ctx_verifier.papers.inoue.retrieval import Pair, retrieve
 from ctx_verifier.screening import Screen

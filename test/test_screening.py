@@ -10,11 +10,11 @@ import pytest
 from scipy.special import expit, logit
 
 from ctx_verifier import Camera, Detections, Frame, InputError, Notice, Verifier, notices
-from ctx_verifier.formats import cdr
-from ctx_verifier.formats.messages import MessageVerifier
 from ctx_verifier.formats.read_options import ReadOptions, word_for_commands
 from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.frames import KITTI_CAMERA
+from ctx_verifier.messages import cdr
+from ctx_verifier.messages.stream import MessageVerifier
 from ctx_verifier.ros.wording import word
 from ctx_verifier.screening import (
     MAX_BOXES,

@@ -26,7 +26,7 @@ import rosidl_typesupport_c
 import rosidl_typesupport_fastrtps_c
 import rosidl_typesupport_introspection_c
 
-from ctx_verifier.formats.definitions import DEFINITIONS
+from ctx_verifier.messages.definitions import DEFINITIONS
 
 PACKAGE = "vision_msgs"
 DEPENDENCIES = ["builtin_interfaces", "std_msgs", "geometry_msgs"]

@@ -21,7 +21,7 @@ ROOT = TOOLS.parent
 NUMPY_VERSION = "import numpy; print(numpy.__version__)"
 RECIPE = [
     ROOT / "setup.py",
-    ROOT / "ctx_verifier/formats/definitions.py",
+    ROOT / "ctx_verifier/messages/definitions.py",
     TOOLS / "build_vision_msgs.py",
     TOOLS / "make_venv.py",
     TOOLS / "requirements-lint.txt",

@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
     comparison = _compare(args)
     if args.report:
         from ctx_verifier.evaluation.report import render
-        from ctx_verifier.formats.images import ImageFolder
+        from ctx_verifier.images.source import ImageFolder
 
         images = ImageFolder(args.images, comparison.recordings) if args.images else None
         write_file(args.report, render(comparison, args.detections.resolve().name, images))

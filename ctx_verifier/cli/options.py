@@ -122,9 +122,8 @@ def _add_bag_options(parser: argparse.ArgumentParser) -> None:
 def _bag_options(args: argparse.Namespace, camera: Camera | None) -> BagOptions:
     """How the user asks for a bag to be read."""
     from ctx_verifier.formats.bag import BagOptions
-    from ctx_verifier.formats.class_lists import class_table
-    from ctx_verifier.formats.dialect import NETWORK_FITS, NetworkInput
     from ctx_verifier.frames import Camera
+    from ctx_verifier.messages.dialect import NETWORK_FITS, NetworkInput, class_table
 
     network = None
     if args.network_size or args.network_fit:
@@ -160,8 +159,8 @@ def add_scenes(
     args: argparse.Namespace, recordings: list[Recording], model: Model | None = None
 ) -> list[Recording]:
     """Add scene probabilities where `model` needs them, or to train on if a classifier is named."""
-    from ctx_verifier.evidence.scene import SceneClassifier
-    from ctx_verifier.formats.images import with_scenes
+    from ctx_verifier.images.scene import SceneClassifier
+    from ctx_verifier.images.source import with_scenes
 
     size = model.scene_size if model else None
     if size == 0 and args.scene_model:

@@ -13,7 +13,7 @@ from ctx_verifier.errors import InputError
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from ctx_verifier.formats.contact_sheet import Tile
+    from ctx_verifier.images.overlay import Tile
     from ctx_verifier.papers.inoue.retrieval import Hit, Pair
     from ctx_verifier.recordings import Recording
 
@@ -71,7 +71,7 @@ def run(args: argparse.Namespace) -> None:
         any_class=args.any_class,
     )[: args.top]
     if args.output:
-        from ctx_verifier.formats.contact_sheet import write_contact_sheet
+        from ctx_verifier.images.overlay import write_contact_sheet
 
         write_contact_sheet(args.output, _tiles(recordings, query, hits, args.images))
     print(f"query           {_describe(recordings, query)}")
@@ -160,8 +160,8 @@ def _tiles(
     """The query, then the hits. A frame without an image has its boxes drawn on grey."""
     import numpy as np
 
-    from ctx_verifier.formats.contact_sheet import Tile
-    from ctx_verifier.formats.images import ImageFolder, read_image
+    from ctx_verifier.images.overlay import Tile
+    from ctx_verifier.images.source import ImageFolder, read_image
 
     folder = ImageFolder(images, recordings) if images else None
     ranked = [(f"{rank}: {hit.distance:.4f}", hit.pair) for rank, hit in enumerate(hits, 1)]

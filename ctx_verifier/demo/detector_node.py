@@ -34,7 +34,7 @@ def _detect(args: argparse.Namespace, stopped: Callable[[], bool]) -> None:
 
     from ctx_verifier.demo.detectors import load_detector
     from ctx_verifier.demo.messages import DETECTIONS, IMAGE, TYPES, stamp_of
-    from ctx_verifier.formats import cdr
+    from ctx_verifier.messages import cdr
     from ctx_verifier.ros.pictures import Converter
 
     detect, converter = load_detector(args.detector, args.min_score), Converter()

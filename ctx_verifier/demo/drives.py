@@ -18,17 +18,17 @@ from ctx_verifier.demo.messages import (
     LABEL_INFO,
     camera_messages,
 )
-from ctx_verifier.demo.street.picture import paint
-from ctx_verifier.demo.street.recording import street_actors, street_recording
+from ctx_verifier.demo.street import street_actors, street_recording
+from ctx_verifier.demo.street_picture import paint
 from ctx_verifier.errors import InputError
-from ctx_verifier.formats import cdr
 from ctx_verifier.formats.bag import BagOptions, bag_name, is_bag
 from ctx_verifier.formats.kitti.sequence import KittiSequence
-from ctx_verifier.formats.messages import FrameReader
-from ctx_verifier.formats.overlay import Pixels
 from ctx_verifier.formats.read_options import ReadOptions
 from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.frames import Camera, Frame
+from ctx_verifier.images.overlay import Pixels
+from ctx_verifier.messages import cdr
+from ctx_verifier.messages.stream import FrameReader
 from ctx_verifier.recordings import Recording
 
 GENERATED = "generated street, not real data"

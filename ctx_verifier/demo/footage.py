@@ -12,8 +12,8 @@ from typing import Any
 import cv2
 
 from ctx_verifier.errors import InputError
-from ctx_verifier.formats.images import IMAGE_SUFFIXES, read_image
-from ctx_verifier.formats.overlay import Pixels
+from ctx_verifier.images.overlay import Pixels
+from ctx_verifier.images.source import IMAGE_SUFFIXES, read_image
 
 _STALE_SECONDS = 0.1
 

@@ -6,8 +6,8 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray, LabelInfo
 
-from ctx_verifier.formats.cdr import NANOSECONDS
-from ctx_verifier.formats.overlay import Pixels
+from ctx_verifier.images.overlay import Pixels
+from ctx_verifier.messages.cdr import NANOSECONDS
 from ctx_verifier.ros.pictures import image_message
 
 FRAME_ID = "camera"

@@ -10,8 +10,8 @@ from typing import Any
 import rclpy
 
 from ctx_verifier.demo.messages import COMPRESSED, DETECTIONS, IMAGE, RECORDED, TYPES, stamp_of
-from ctx_verifier.formats.cdr import NANOSECONDS
-from ctx_verifier.formats.overlay import Pixels
+from ctx_verifier.images.overlay import Pixels
+from ctx_verifier.messages.cdr import NANOSECONDS
 from ctx_verifier.ros.inlet import RELIABLE
 from ctx_verifier.ros.pictures import Converter
 

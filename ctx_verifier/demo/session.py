@@ -21,8 +21,8 @@ from ctx_verifier.demo.recorder import Recorder
 from ctx_verifier.demo.transcript import Transcript
 from ctx_verifier.demo.video import Video, show, with_banner
 from ctx_verifier.errors import InputError
-from ctx_verifier.formats.overlay import Pixels
 from ctx_verifier.formats.read_options import with_options
+from ctx_verifier.images.overlay import Pixels
 from ctx_verifier.ros.isolation import isolate
 from ctx_verifier.ros.main import profile_variable
 

@@ -9,8 +9,8 @@ from typing import TextIO
 import numpy as np
 
 from ctx_verifier.errors import InputError
-from ctx_verifier.formats import cdr
 from ctx_verifier.frames import Detections
+from ctx_verifier.messages import cdr
 from ctx_verifier.recordings import Recording
 from ctx_verifier.verdict import Verdict
 

@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 
 from ctx_verifier.errors import InputError
-from ctx_verifier.formats.overlay import KEPT, PASSED, REJECTED, Pixels
 from ctx_verifier.frames import KITTI_FPS
+from ctx_verifier.images.overlay import KEPT, PASSED, REJECTED, Pixels
 
 _BANNER_HEIGHT = 28
 _FONT, _FONT_SCALE = cv2.FONT_HERSHEY_SIMPLEX, 0.5

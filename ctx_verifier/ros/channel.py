@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ctx_verifier.arrays import Floats
-from ctx_verifier.formats.overlay import Mark
 from ctx_verifier.frames import Camera
+from ctx_verifier.images.overlay import Mark
 
 _MAX_BYTES = 1 << 18
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 
-from ctx_verifier.formats.messages import Answer
+from ctx_verifier.messages.stream import Answer
 from ctx_verifier.ros.inlet import Inlet
 from ctx_verifier.ros.wording import word
 

@@ -17,10 +17,10 @@ from rclpy.qos import QoSProfile
 
 from ctx_verifier.arrays import Floats
 from ctx_verifier.errors import InputError
-from ctx_verifier.formats.cdr import Message
-from ctx_verifier.formats.messages import Answer
-from ctx_verifier.formats.overlay import PASSED, Mark, marks_of
 from ctx_verifier.frames import Camera
+from ctx_verifier.images.overlay import PASSED, Mark, marks_of
+from ctx_verifier.messages.cdr import Message
+from ctx_verifier.messages.stream import Answer
 from ctx_verifier.ros.channel import Channel, Drawing, News, Orders
 from ctx_verifier.ros.diagnostics import Monitor
 from ctx_verifier.ros.inlet import BEST_EFFORT, RELIABLE, subscribe_raw

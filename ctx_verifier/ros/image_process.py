@@ -17,10 +17,10 @@ from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import CompressedImage, Image
 
 from ctx_verifier.errors import InputError
-from ctx_verifier.evidence.scene import SceneClassifier
-from ctx_verifier.formats.cdr import NANOSECONDS
-from ctx_verifier.formats.overlay import draw_marks
 from ctx_verifier.frames import Camera
+from ctx_verifier.images.overlay import draw_marks
+from ctx_verifier.images.scene import SceneClassifier
+from ctx_verifier.messages.cdr import NANOSECONDS
 from ctx_verifier.ros.channel import Channel, Drawing, News, Orders
 from ctx_verifier.ros.inlet import BEST_EFFORT, RELIABLE
 from ctx_verifier.ros.pairing import Pairing

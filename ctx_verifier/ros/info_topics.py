@@ -10,9 +10,9 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import CameraInfo
 
-from ctx_verifier.formats.dialect import camera_of, class_names_of
-from ctx_verifier.formats.messages import FrameReader
 from ctx_verifier.frames import Camera
+from ctx_verifier.messages.dialect import camera_of, class_names_of
+from ctx_verifier.messages.stream import FrameReader
 from ctx_verifier.ros.diagnostics import Monitor
 from ctx_verifier.ros.inlet import BEST_EFFORT, RELIABLE, subscribe_raw
 from ctx_verifier.ros.parameters import Parameters

@@ -21,9 +21,8 @@ from rclpy.exceptions import ParameterException
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from ctx_verifier.errors import InputError
-from ctx_verifier.formats.class_lists import CLASS_LISTS
-from ctx_verifier.formats.dialect import NETWORK_FITS
 from ctx_verifier.frames import Camera
+from ctx_verifier.messages.dialect import CLASS_LISTS, NETWORK_FITS
 from ctx_verifier.screening import SCORE_SCALES
 from ctx_verifier.verifier import MAX_RECALL_LOSS
 
@@ -78,7 +77,9 @@ class Spec:
 SPECS = {
     "model": Spec("", "Path of a model file; empty for the bundled model."),
     "prune": Spec(True, "Leave rejected boxes out of ~/detections.", live=True),
-    "rescore": Spec(True, "Replace the detector's scores with verified ones.", live=True),
+    "rescore": Spec(
+        True, "Move the detector's scores by their context, within safe limits.", live=True
+    ),
     "max_recall_loss": Spec(
         0.01,
         "Share of objects that pruning may leave without a box; the model's own unless set.",

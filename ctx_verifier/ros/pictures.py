@@ -11,7 +11,7 @@ import numpy as np
 from sensor_msgs.msg import CompressedImage, Image
 
 from ctx_verifier.errors import InputError
-from ctx_verifier.formats.overlay import Pixels
+from ctx_verifier.images.overlay import Pixels
 
 # cv_bridge converts only between named colours. These are what it calls an unnamed OpenCV image.
 _OPENCV_ENCODINGS = {"8UC1": "mono8", "8UC3": "bgr8", "8UC4": "bgra8"}

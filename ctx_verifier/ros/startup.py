@@ -10,11 +10,10 @@ import numpy as np
 from rclpy.serialization import deserialize_message
 
 from ctx_verifier.errors import InputError
-from ctx_verifier.formats import cdr
-from ctx_verifier.formats.class_lists import class_table
-from ctx_verifier.formats.dialect import NetworkInput
-from ctx_verifier.formats.messages import MessageVerifier
 from ctx_verifier.frames import Detections
+from ctx_verifier.messages import cdr
+from ctx_verifier.messages.dialect import NetworkInput, class_table
+from ctx_verifier.messages.stream import MessageVerifier
 from ctx_verifier.model import Model
 from ctx_verifier.ros.parameters import SPECS, Parameters
 from ctx_verifier.verifier import Verifier

@@ -7,7 +7,7 @@ import pytest
 
 from ctx_verifier import InputError, Model, adapt
 from ctx_verifier.cli.main import main
-from ctx_verifier.demo.street.recording import street_recording
+from ctx_verifier.demo.street import street_recording
 from ctx_verifier.evaluation.evaluate import evaluate
 from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.frames import KITTI_CAMERA, Camera

@@ -20,12 +20,12 @@ import cv2
 import psutil
 
 from ctx_verifier import Detections
-from ctx_verifier.demo.street.recording import street_recording
-from ctx_verifier.formats import cdr
+from ctx_verifier.demo.street import street_recording
 from ctx_verifier.formats.bag import BagOptions
-from ctx_verifier.formats.overlay import KEPT, REJECTED
 from ctx_verifier.formats.read_options import ReadOptions
 from ctx_verifier.formats.sources import read_recordings
+from ctx_verifier.images.overlay import KEPT, REJECTED
+from ctx_verifier.messages import cdr
 from support.commands import refuse, snapshot, succeed, write_streets
 from support.kitti_files import tracking_row, write
 

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from ctx_verifier.demo.street.recording import street_actors, street_recording
-from ctx_verifier.demo.street.world import CAR, Actor, label
+from ctx_verifier.demo.street import CAR, Actor, label, street_actors, street_recording
 from ctx_verifier.evaluation.matching import FALSE, TRUE, match
 from ctx_verifier.geometry import ious
 from support.needs import need
@@ -49,7 +48,7 @@ def test_the_detector_makes_phantoms_and_duplicates_that_a_threshold_cannot_sepa
 
 def test_the_picture_shows_each_actor_inside_its_label():
     need("cv2")
-    from ctx_verifier.demo.street.picture import paint
+    from ctx_verifier.demo.street_picture import paint
 
     empty, actors = paint([], 2.0), street_actors()
     shown = [actor for actor in actors if 10 < actor.distance(2.0) < 25 and abs(actor.x) < 6]

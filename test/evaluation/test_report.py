@@ -10,7 +10,7 @@ from ctx_verifier.evaluation.evaluate import Comparison, evaluate
 from ctx_verifier.evaluation.metrics import Ranking
 from ctx_verifier.evaluation.report import by_boxes_per_image, precision_recall, reliability, render
 from ctx_verifier.evidence.view import RelationMap
-from ctx_verifier.formats.images import ImageFolder
+from ctx_verifier.images.source import ImageFolder
 from support.needs import need
 from support.verdicts import verdict_on
 

@@ -8,7 +8,7 @@ from support.needs import need
 need("cv2")
 
 from ctx_verifier.errors import InputError
-from ctx_verifier.evidence.scene import SceneClassifier
+from ctx_verifier.images.scene import SceneClassifier
 from support.onnx import write_colour_classifier
 
 

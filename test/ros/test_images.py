@@ -23,8 +23,8 @@ from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 
 from ctx_verifier import Camera, InputError, Verifier
-from ctx_verifier.formats.messages import MessageVerifier
-from ctx_verifier.formats.overlay import draw_verdict
+from ctx_verifier.images.overlay import draw_verdict
+from ctx_verifier.messages.stream import MessageVerifier
 from ctx_verifier.ros.pictures import Converter, image_message
 from support.dds import BEST_EFFORT, PATIENCE, node_command, parse, running_node
 from support.streams import BUDGET, assert_answers, drive, verdicts, wire

@@ -16,8 +16,8 @@ from sensor_msgs.msg import CameraInfo
 from vision_msgs.msg import Detection2DArray, LabelInfo, VisionClass
 
 from ctx_verifier import Detections
-from ctx_verifier.formats import cdr
 from ctx_verifier.frames import KITTI_CAMERA
+from ctx_verifier.messages import cdr
 from support.dds import BEST_EFFORT, RELIABLE, parse, running_node
 from support.streams import BUDGET, assert_answers, drive, verdicts, wire
 

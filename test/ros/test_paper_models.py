@@ -15,9 +15,9 @@ from std_msgs.msg import Header
 
 from ctx_verifier import Detections, Settings, train
 from ctx_verifier.decision.rescoring import Rescoring
-from ctx_verifier.demo.street.recording import street_recording
-from ctx_verifier.evidence.scene import SceneClassifier
+from ctx_verifier.demo.street import street_recording
 from ctx_verifier.frames import KITTI_CAMERA
+from ctx_verifier.images.scene import SceneClassifier
 from ctx_verifier.papers.oramas.method import CautiousSettings
 from ctx_verifier.ros.pictures import image_message
 from support.dds import failed_start, running_node

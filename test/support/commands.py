@@ -1,7 +1,7 @@
 """Running `ctx-verifier` in this process, on a generated street."""
 
 from ctx_verifier.cli.main import main
-from ctx_verifier.demo.street.recording import street_recording
+from ctx_verifier.demo.street import street_recording
 from support.kitti_files import write_recording
 
 

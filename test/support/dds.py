@@ -20,7 +20,7 @@ from rclpy.serialization import deserialize_message
 from rclpy.signals import SignalHandlerOptions
 from vision_msgs.msg import Detection2DArray
 
-from ctx_verifier.formats import cdr
+from ctx_verifier.messages import cdr
 from ctx_verifier.ros.isolation import isolate
 
 RELIABLE = QoSProfile(depth=5000)

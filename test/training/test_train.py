@@ -5,7 +5,7 @@ import pytest
 
 from ctx_verifier import Camera, Detections, Frame, InputError, Labels, Model, Recording, Settings
 from ctx_verifier.arrays import sigmoid
-from ctx_verifier.demo.street.recording import street_recording
+from ctx_verifier.demo.street import street_recording
 from ctx_verifier.evaluation.evaluate import evaluate
 from ctx_verifier.frames import KITTI_CAMERA
 from ctx_verifier.training.train import common_camera, train

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ctx_verifier.formats.dialect import NetworkInput
 from ctx_verifier.frames import Camera
+from ctx_verifier.messages.dialect import NetworkInput
 
 STORAGE_BY_SUFFIX = {".mcap": "mcap", ".db3": "sqlite3"}
 _SUFFIXES = (*STORAGE_BY_SUFFIX, ".zstd", ".bag")

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from ctx_verifier.arrays import Floats
 from ctx_verifier.errors import InputError
-from ctx_verifier.formats import cdr
 from ctx_verifier.formats.bag.message_types import (
     CAMERA_INFO,
     DETECTIONS,
@@ -23,6 +22,7 @@ from ctx_verifier.formats.bag.storage import Layout, Record
 from ctx_verifier.formats.bag.write import create_bag
 from ctx_verifier.formats.text import read_text
 from ctx_verifier.frames import Camera, Frame
+from ctx_verifier.messages import cdr
 
 FRAME_ID = "camera_color_left"
 TOPICS = {

@@ -9,7 +9,7 @@ from rosbags.typesys.store import Typestore
 
 from ctx_verifier.errors import InputError
 from ctx_verifier.formats.bag.storage import QOS, TYPE_HASH, Topic
-from ctx_verifier.formats.definitions import DEFINITIONS
+from ctx_verifier.messages.definitions import DEFINITIONS
 
 DETECTIONS = "vision_msgs/msg/Detection2DArray"
 LABEL_INFO = "vision_msgs/msg/LabelInfo"

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from ctx_verifier.errors import InputError
-from ctx_verifier.formats import cdr
 from ctx_verifier.formats.bag import BagOptions, bag_name, bag_root
 from ctx_verifier.formats.bag.message_types import (
     CAMERA_INFO,
@@ -23,10 +22,11 @@ from ctx_verifier.formats.bag.message_types import (
     deserialise,
 )
 from ctx_verifier.formats.bag.storage import Storage
-from ctx_verifier.formats.dialect import camera_of, class_names_of
-from ctx_verifier.formats.messages import FrameReader
-from ctx_verifier.formats.read_options import with_options
+from ctx_verifier.formats.read_options import word_for_commands
 from ctx_verifier.frames import Camera, Detections, Frame
+from ctx_verifier.messages import cdr
+from ctx_verifier.messages.dialect import camera_of, class_names_of
+from ctx_verifier.messages.stream import FrameReader
 from ctx_verifier.recordings import Recording
 
 # The demo takes the message types from here.
@@ -222,7 +222,7 @@ def read_bag(path: Path, options: BagOptions | None = None, numbered: bool = Fal
 
 
 def _read_frames(bag: Bag, topic: str, options: BagOptions) -> tuple[list[Frame], list[int]]:
-    """The frames, and their stamps in nanoseconds: the receive times, if no stamp is set."""
+    """The frames, and their stamps in nanoseconds: the receive times, if the stamps are frozen."""
     reader = FrameReader(options.class_names, options.network, options.camera)
     follower = Follower(bag, topic, options, reader)
     frames: list[Frame] = []
@@ -236,16 +236,17 @@ def _read_frames(bag: Bag, topic: str, options: BagOptions) -> tuple[list[Frame]
             message = cdr.decode(data)
             reading = reader.read(message, time / cdr.NANOSECONDS)
             if not reading.usable:
-                raise InputError(with_options("; ".join(reading.notices)))
+                raise InputError("; ".join(map(word_for_commands, reading.problems)))
         except InputError as error:
             raise InputError(f"{bag.path}: {topic}: message {len(frames)}: {error}") from None
         frames.append(_scored(reading.frame))
         stamps.append(message.stamp_ns)
         times.append(time)
-        notices.update(reading.notices)
+        notices.update(map(word_for_commands, reading.problems))
     for notice in sorted(notices):
-        _log.warning("%s: %s", bag.path, with_options(notice))
-    return frames, stamps if any(stamps) else times
+        _log.warning("%s: %s", bag.path, notice)
+    frozen = not any(stamps) or (len(stamps) > 1 and len(set(stamps)) == 1)
+    return frames, times if frozen else stamps
 
 
 def _scored(frame: Frame) -> Frame:

@@ -16,8 +16,8 @@ from ctx_verifier.formats.bag.message_types import RELIABLE
 from ctx_verifier.formats.bag.read import Bag, Follower, open_bag
 from ctx_verifier.formats.bag.storage import QOS, Record
 from ctx_verifier.formats.bag.write import create_bag
-from ctx_verifier.formats.cdr import NANOSECONDS
-from ctx_verifier.formats.messages import Answer, MessageVerifier
+from ctx_verifier.messages.cdr import NANOSECONDS
+from ctx_verifier.messages.stream import Answer, MessageVerifier
 from ctx_verifier.notices import Notice
 from ctx_verifier.verifier import Verifier
 

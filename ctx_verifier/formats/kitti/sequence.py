@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from ctx_verifier.errors import InputError
 from ctx_verifier.evaluation.label_check import check_pairing
 from ctx_verifier.formats.bag import is_bag
-from ctx_verifier.formats.images import IMAGE_SUFFIXES, read_image
 from ctx_verifier.formats.kitti.readers import KittiTracking
 from ctx_verifier.formats.read_options import ReadOptions
 from ctx_verifier.formats.sources import open_files
 from ctx_verifier.frames import Camera, Detections, Frame
+from ctx_verifier.images.source import IMAGE_SUFFIXES, read_image
 
 # Every frame up to the last gets its messages, so a stray huge number must not fill the disk.
 MAX_FRAMES = 1_000_000

@@ -64,7 +64,9 @@ def test_lost_camera_frames_are_pointed_out(tmp_path, caplog):
 
 
 @pytest.mark.parametrize("camera", [[], infos(ALL)], ids=["no camera", "camera"])
-@pytest.mark.parametrize("stamp", [lambda n: 0, lambda n: 500 + n / 10], ids=["empty", "now"])
+@pytest.mark.parametrize(
+    "stamp", [lambda n: 0, lambda n: 500, lambda n: 500 + n / 10], ids=["empty", "frozen", "now"]
+)
 def test_other_stamps_go_by_order_only_if_no_message_is_missing(tmp_path, camera, stamp):
     def rows(frames):
         return [bags.detections(n, stamp=stamp(n)) for n in frames] + camera

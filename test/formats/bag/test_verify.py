@@ -18,11 +18,11 @@ from rosbags.interfaces import QosDurability, QosHistory, QosReliability
 from rosbags.rosbag2.metadata import parse_qos
 
 from ctx_verifier import Camera, InputError, Verifier
-from ctx_verifier.formats import cdr
 from ctx_verifier.formats.bag import BagOptions
 from ctx_verifier.formats.bag.message_types import RELIABLE
 from ctx_verifier.formats.bag.verify import verify_bag
-from ctx_verifier.formats.dialect import NetworkInput
+from ctx_verifier.messages import cdr
+from ctx_verifier.messages.dialect import NetworkInput
 from support.commands import snapshot
 from support.needs import need
 from support.streams import BUDGET, assert_answers, drive, verdicts

@@ -9,10 +9,9 @@ import numpy as np
 
 from ctx_verifier.arrays import Floats
 from ctx_verifier.errors import InputError
-from ctx_verifier.formats import cdr
-from ctx_verifier.formats.dialect import ClassNames, NetworkInput
-from ctx_verifier.formats.read_options import word_for_commands
 from ctx_verifier.frames import Camera, Detections, Frame
+from ctx_verifier.messages import cdr
+from ctx_verifier.messages.dialect import ClassNames, NetworkInput
 from ctx_verifier.notices import Notice, NotVerified, UnmappedBoxes
 from ctx_verifier.verdict import Verdict
 from ctx_verifier.verifier import Verifier
@@ -29,11 +28,6 @@ class Reading:
     frame: Frame
     problems: tuple[Notice, ...]
     usable: bool
-
-    @property
-    def notices(self) -> list[str]:
-        """The problems, as a command that reads a bag reports them."""
-        return [word_for_commands(problem) for problem in self.problems]
 
 
 class _Clock:

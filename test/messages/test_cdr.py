@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ctx_verifier import Detections, InputError
-from ctx_verifier.formats import cdr
+from ctx_verifier.messages import cdr
 from support.needs import need_ros
 
 need_ros()

@@ -13,7 +13,6 @@ from tqdm import tqdm
 
 from ctx_verifier.arrays import Floats
 from ctx_verifier.errors import InputError
-from ctx_verifier.formats.read_options import unpadded
 from ctx_verifier.recordings import Recording
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff")
@@ -31,25 +30,30 @@ class ImageFolder:
         self.root = root
         timed = any(frame.stamp is not None for run in recordings for frame in run.frames[:1])
         self._flat = len(recordings) <= 1 or not timed
-        self._listings: dict[Path, dict[str, Path]] = {}
+        self._listings: dict[Path, dict[int | str, Path]] = {}
 
     def find(self, recording: str, frame: str) -> Path | None:
         """The image of a frame, given by its number or file name; None if there is none."""
         name = Path(frame)
         inside = not name.is_absolute() and ".." not in name.parts
-        key = unpadded(name.stem if name.suffix.lower() in IMAGE_SUFFIXES else name.name)
+        key = _key(name.stem if name.suffix.lower() in IMAGE_SUFFIXES else name.name)
         folders = [self.root / recording]
         if self._flat:
             folders += [self.root / name.parent] * inside + [self.root]
         return next(filter(None, (self._listing(folder).get(key) for folder in folders)), None)
 
-    def _listing(self, folder: Path) -> dict[str, Path]:
+    def _listing(self, folder: Path) -> dict[int | str, Path]:
         if folder not in self._listings:
             files = sorted(folder.iterdir()) if folder.is_dir() else []
             self._listings[folder] = {
-                unpadded(file.stem): file for file in files if file.suffix.lower() in IMAGE_SUFFIXES
+                _key(file.stem): file for file in files if file.suffix.lower() in IMAGE_SUFFIXES
             }
         return self._listings[folder]
+
+
+def _key(stem: str) -> int | str:
+    """Frame 3 is in the file 000003.png."""
+    return int(stem) if stem.isdecimal() else stem
 
 
 def read_image(path: Path) -> NDArray[Any]:

@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 
 from ctx_verifier import Camera, Detections, Frame, InputError, Verifier
-from ctx_verifier.formats import cdr
-from ctx_verifier.formats.class_lists import class_table
-from ctx_verifier.formats.dialect import NetworkInput
-from ctx_verifier.formats.messages import FrameReader, MessageVerifier
 from ctx_verifier.frames import KITTI_CAMERA
+from ctx_verifier.messages import cdr
+from ctx_verifier.messages.dialect import NetworkInput, class_table
+from ctx_verifier.messages.stream import FrameReader, MessageVerifier
 from ctx_verifier.ros.wording import word
 from ctx_verifier.verifier import MAX_BOXES
 from support.needs import need_ros

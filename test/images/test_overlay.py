@@ -1,7 +1,7 @@
 import numpy as np
 
 from ctx_verifier import Detections, Verdict
-from ctx_verifier.formats.overlay import (
+from ctx_verifier.images.overlay import (
     KEPT,
     PASSED,
     REJECTED,

@@ -7,7 +7,7 @@ need("cv2")
 import cv2
 
 from ctx_verifier import Detections, Frame, InputError, Recording
-from ctx_verifier.formats.images import ImageFolder, read_image, with_scenes
+from ctx_verifier.images.source import ImageFolder, read_image, with_scenes
 from support.kitti_files import write
 
 BOX = Detections([[0, 0, 5, 5]], [0.5], ["Car"])

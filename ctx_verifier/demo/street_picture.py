@@ -1,16 +1,32 @@
-"""The generated street as the camera sees it."""
+"""The generated street as the camera sees it: flat shapes in perspective, painted far to near."""
 
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
 
+import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ctx_verifier.demo.street.canvas import HAZE, Canvas, shade
-from ctx_verifier.demo.street.world import CAR, HORIZON, NEAREST, SPEED, Actor, in_range
-from ctx_verifier.formats.overlay import Pixels
+from ctx_verifier.demo.street import (
+    CAR,
+    FOCAL_LENGTH,
+    HORIZON,
+    NEAREST,
+    SPEED,
+    Actor,
+    in_range,
+    project,
+)
 from ctx_verifier.frames import KITTI_CAMERA
+from ctx_verifier.images.overlay import Pixels
+
+Colour = tuple[float, ...]
+Span = tuple[float, float]
+
+HAZE = (236, 226, 214)
+_SUBPIXEL_BITS = 4
 
 # Colours are blue, green, red.
 _SKY, _ASPHALT, _PAVEMENT, _WHITE = (226, 172, 112), (98, 92, 90), (168, 172, 176), (235, 235, 235)
@@ -20,6 +36,54 @@ _PAINTS = [(150, 96, 52), (222, 222, 218), (60, 62, 168), (84, 78, 74), (178, 17
 _COATS = [(58, 126, 214), (132, 84, 48), (92, 66, 150), (128, 128, 48)]
 _LEFT_KERB, _RIGHT_KERB, _PAVEMENT_WIDTH = -7.6, 4.2, 4.0
 _SIGHT = 170.0
+
+
+def shade(colour: Colour, light: float) -> Colour:
+    """The colour in more or less light."""
+    return tuple(min(255, channel * light) for channel in colour)
+
+
+class Canvas:
+    """A BGR image seen by the street's camera. Far things fade into the haze."""
+
+    def __init__(self, image: Pixels) -> None:
+        self.image = image
+
+    def polygon(self, colour: Colour, points: ArrayLike) -> None:
+        """A convex shape through (n, 3) points."""
+        depths = np.asarray(points)[:, 2]
+        if depths.max() > NEAREST:
+            corners = (project(points) * 2**_SUBPIXEL_BITS).astype(np.int32)
+            faded = _hazy(colour, depths.min())
+            cv2.fillConvexPoly(self.image, corners, faded, cv2.LINE_AA, _SUBPIXEL_BITS)
+
+    def front(self, colour: Colour, xs: Span, ys: Span, z: float) -> None:
+        """A rectangle that faces the camera."""
+        self.polygon(colour, [(x, y, z) for x, y in _rectangle(xs, ys)])
+
+    def side(self, colour: Colour, x: float, ys: Span, zs: Span) -> None:
+        """A rectangle that faces the middle of the street."""
+        self.polygon(colour, [(x, y, z) for y, z in _rectangle(ys, zs)])
+
+    def level(self, colour: Colour, xs: Span, y: float, zs: Span) -> None:
+        """A horizontal rectangle."""
+        self.polygon(colour, [(x, y, z) for x, z in _rectangle(xs, zs)])
+
+    def ball(self, colour: Colour, x: float, y: float, z: float, radius: float) -> None:
+        """A sphere."""
+        if z > NEAREST:
+            u, v = (project([(x, y, z)])[0] * 2**_SUBPIXEL_BITS).astype(int).tolist()
+            size = round(radius * FOCAL_LENGTH / z * 2**_SUBPIXEL_BITS)
+            cv2.circle(self.image, (u, v), size, _hazy(colour, z), -1, cv2.LINE_AA, _SUBPIXEL_BITS)
+
+
+def _rectangle(first: Span, second: Span) -> list[tuple[float, float]]:
+    return [(first[a], second[b]) for a, b in ((0, 0), (0, 1), (1, 1), (1, 0))]
+
+
+def _hazy(colour: Colour, distance: float) -> Colour:
+    fog = min(1.0, max(0.0, float(distance)) / 170)
+    return tuple(own + fog * (haze - own) for own, haze in zip(colour, HAZE, strict=True))
 
 
 def paint(actors: list[Actor], time: float) -> Pixels:

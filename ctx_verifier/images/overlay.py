@@ -1,14 +1,19 @@
-"""Draws a verdict on its image."""
+"""Boxes drawn on images: a verdict's overlay, and contact sheets."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ctx_verifier.arrays import Bools
+from ctx_verifier.atomic import atomic_output
+from ctx_verifier.frames import Detections
 from ctx_verifier.verdict import Verdict
 
 Pixels = NDArray[np.uint8]
@@ -16,6 +21,10 @@ Pixels = NDArray[np.uint8]
 # Blue, green, red. Orange and blue stay apart for colour-blind eyes.
 KEPT, REJECTED, PASSED = (255, 190, 60), (0, 110, 255), (190, 190, 190)
 _MAX_NAME = 24
+
+# The layout of a contact sheet, in pixels.
+_TILE_WIDTH, _TITLE_HEIGHT, _TILE_GAP = 520, 22, 4
+_SHEET_COLUMNS = 3
 
 
 @dataclass(frozen=True)
@@ -86,3 +95,46 @@ def _draw_caption(canvas: Pixels, taken: Bools, mark: Mark, box: list[int]) -> N
             origin = (left + 1, top + down + 2)
             cv2.putText(canvas, caption, origin, font, scale, (0, 0, 0), 1, cv2.LINE_AA)
             return
+
+
+class Tile(NamedTuple):
+    """A BGR image, two of its boxes, and a line of text to go above it."""
+
+    image: Pixels
+    pair: Detections
+    title: str
+
+
+def write_contact_sheet(path: Path, tiles: Iterable[Tile]) -> None:
+    """Write one or more tiles, row by row, in the image format that the path's suffix names."""
+    import cv2
+
+    drawn = [_draw_tile(tile) for tile in tiles]
+    height, width = max(len(cell) for cell in drawn) + _TILE_GAP, _TILE_WIDTH + _TILE_GAP
+    shape = (
+        math.ceil(len(drawn) / _SHEET_COLUMNS) * height,
+        min(len(drawn), _SHEET_COLUMNS) * width,
+        3,
+    )
+    sheet = np.full(shape, 255, dtype=np.uint8)
+    for place, cell in enumerate(drawn):
+        top, left = place // _SHEET_COLUMNS * height, place % _SHEET_COLUMNS * width
+        sheet[top : top + len(cell), left : left + cell.shape[1]] = cell
+    with atomic_output(path) as draft:
+        draft.write_bytes(cv2.imencode(path.suffix, sheet)[1].tobytes())
+
+
+def _draw_tile(tile: Tile) -> Pixels:
+    import cv2
+
+    height, width = tile.image.shape[:2]
+    scale = _TILE_WIDTH / max(width, height)
+    size = (max(round(width * scale), 1), max(round(height * scale), 1))
+    small: Any = cv2.resize(tile.image, size, interpolation=cv2.INTER_AREA)
+    boxes = (tile.pair.boxes * scale).tolist()
+    marks = [Mark(*mark) for mark in zip(boxes, (KEPT, REJECTED), tile.pair.classes, strict=True)]
+    cell = np.full((_TITLE_HEIGHT + size[1], _TILE_WIDTH, 3), 255, dtype=np.uint8)
+    cell[_TITLE_HEIGHT:, : size[0]] = draw_marks(small, marks)
+    title = tile.title.encode("ascii", "replace").decode()
+    cv2.putText(cell, title, (2, 16), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (0, 0, 0), 1, cv2.LINE_AA)
+    return cell
