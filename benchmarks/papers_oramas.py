@@ -38,8 +38,7 @@ def splits(data, detector):
 
 
 def published_scores(method, view):
-    local = method.local(view)
-    return method.combiner.combine(view, local, method.measure(view, local)).probabilities
+    return method.assess(view).belief.probabilities
 
 
 def ap_by_set(test, score):

@@ -1,14 +1,21 @@
 import json
 import pickle
+import pkgutil
 import zipfile
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from ctx_verifier import InputError, Labels, Model
+from ctx_verifier import InputError, Labels, Model, Settings, train
 from ctx_verifier import model as model_module
+from ctx_verifier.decision.method import Combiner
+from ctx_verifier.decision.pruning import Coupling
+from ctx_verifier.evidence.calibration import Calibration
+from ctx_verifier.evidence.view import Evidence
+from ctx_verifier.model import PARTS, _pack, _unpack
 from support.commands import snapshot
 from support.models import assert_same, run, trained, training_drives, unseen_drive
 
@@ -125,7 +132,11 @@ def test_a_rewritten_but_unchanged_file_loads(path, street_model):
         ("context", "method.calibration.log_odds", lambda curves: curves[:1]),
         ("context", "method.evidence", lambda kinds: kinds[1:]),
         ("context", "method.coupling.beta", "high"),
-        ("context", "method.combiner.forest_of", [0, 1, 2, 9]),
+        ("context", "method.combiner.forests", lambda forests: forests[:-1]),
+        ("context", "method.combiner.blends", lambda blends: blends[:-1]),
+        ("context", "method.modes", lambda modes: modes[:-1]),
+        ("context", "method.modes", lambda modes: [*modes[:-1], 1]),
+        ("context", "rescoring.responses", lambda responses: responses[:-1]),
         ("context", "method.combiner.forests.3.columns", lambda columns: columns + 500),
         ("context", "method.combiner.forests.0.leaves", lambda leaves: leaves * np.nan),
         ("context", "method.combiner.forests.0.leaves", lambda leaves: leaves[:-1]),
@@ -140,6 +151,19 @@ def test_wrong_contents_are_refused_at_load(path, method, field, change):
     trained(method).save(path)
     rewrite(path, field, change)
     assert "damaged" in refusal(path)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        pytest.param(lambda ids: ["renamed", *ids[1:]], id="renamed"),
+        pytest.param(lambda ids: [ids[1], ids[0], *ids[2:]], id="swapped"),
+        pytest.param(lambda ids: ids[:-1], id="fewer"),
+    ],
+)
+def test_trees_that_read_other_features_are_refused(path, change):
+    rewrite(path, "method.combiner.feature_ids", change)
+    assert "other features" in refusal(path)
 
 
 class Marker:
@@ -186,3 +210,80 @@ def test_a_drive_with_no_objects_is_not_taken_for_every_other_such_drive(street_
     deserted = replace(unseen_drive(), labels=[Labels([], [])] * 30)
     model = replace(street_model, info={"fingerprints": [model_module.fingerprint(deserted)]})
     assert not model.trained_on(replace(training_drives()[0], labels=None))
+
+
+def test_nested_parts_survive_json_with_their_arrays_set_aside():
+    curves, arrays = np.arange(6, dtype=np.float32).reshape(2, 3), {}
+    state = (Calibration(np.float32(-1), 2.0, curves), None, ("a", np.int64(3)), -curves)
+    text = json.dumps(_pack(state, arrays))
+    part, nothing, pair, other = _unpack(json.loads(text), arrays)
+    assert (type(part), part.low, part.high, nothing, pair) == (Calibration, -1, 2, None, ("a", 3))
+    assert part.log_odds is curves
+    np.testing.assert_array_equal(other, -curves)
+
+
+def subclasses(base):
+    for kind in base.__subclasses__():
+        if kind.__module__.startswith("ctx_verifier."):
+            yield kind
+        yield from subclasses(kind)
+
+
+@pytest.mark.parametrize("base", [Evidence, Combiner, Coupling])
+def test_every_part_of_a_method_can_be_stored(base):
+    for name in ("evidence", "decision", "papers", "training"):
+        package = import_module(f"ctx_verifier.{name}")
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            import_module(module.name)
+    assert set(subclasses(base)) == {kind for kind in PARTS.values() if issubclass(kind, base)}
+
+
+# Stored models rely on these ids and their order. Add new kinds; a change needs a migration.
+FEATURE_IDS = {
+    "layout": """
+        class score aspect_ratio neighbours_of_own_class neighbours_of_other_classes
+        neighbours_score score_above_neighbours top_below_neighbours foot_below_neighbours
+        height_above_neighbours
+    """,
+    "overlap": """
+        iou_with_stronger iou_with_likely share_inside_likely share_held_of_likely
+        iou_with_stronger_of_other_class iou_with_likely_of_other_class share_inside_stronger
+        share_hidden_by_nearer farther_boxes_hidden
+    """,
+    "placement": """
+        height width column distance_from_centre top_row foot_row distance_from_side
+        foot_below_horizon sideways_offset bearing
+    """,
+    "past": """
+        iou_with_prediction age peak_score sideways_speed iou_with_other_tracks score_plus_means
+        mean_score_plus_mean_iou presence_short presence_long mean_score_short mean_score_long
+        mean_iou_short mean_iou_long mean_aspect_ratio_short mean_aspect_ratio_long
+        summed_score_short summed_score_long score_above_mean_short score_above_mean_long
+    """,
+    "invariant_vote": "cautious_vote",
+    "relational_score": "relational_score",
+    "window_context": "vertical_log_odds position_affinity scale_affinity",
+    "scene": "scene_0 scene_1",
+}
+EVIDENCE = {name: kind for name, kind in PARTS.items() if issubclass(kind, Evidence)}
+
+
+def test_feature_ids_are_unique_and_never_change():
+    kinds = EVIDENCE | {"scene": PARTS["scene"](size=2)}
+    found = {name: [feature.id for feature in kind.features] for name, kind in kinds.items()}
+    assert found == {name: ids.split() for name, ids in FEATURE_IDS.items()}
+    every = [each for ids in found.values() for each in ids]
+    assert len(set(every)) == len(every)
+
+
+def test_rewording_the_reasons_changes_no_score(monkeypatch, path, street_model):
+    frames = unseen_drive().frames
+    expected = run(street_model, frames)
+    for kind in street_model.method.evidence:
+        reworded = tuple(feature._replace(reason="reworded") for feature in kind.features)
+        monkeypatch.setattr(type(kind), "features", reworded)
+    retrained = train(training_drives(), Settings(max_recall_loss=0.05, jobs=1))
+    for model in (Model.load(path), retrained):
+        verdicts = run(model, frames)
+        assert_same(verdicts, expected)
+        assert any("reworded" in verdict.reasons.values() for verdict in verdicts)

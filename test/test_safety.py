@@ -139,7 +139,9 @@ def cars(boxes, scores, stamp=None):
 
 def test_3_the_line_is_a_calibrated_probability_of_nine_tenths(any_model):
     verifier, scores = Verifier(ruthless(any_model)), np.linspace(0.3, 0.95, 66)
-    local = any_model.method.local(view_of([ODD_BOX] * 66, 0, np.log(scores / (1 - scores))))
+    local = any_model.method.calibration.probabilities(
+        view_of([ODD_BOX] * 66, 0, np.log(scores / (1 - scores)))
+    )
     verifier.verify(cars([ODD_BOX], [0.5]))  # one score alone is never judged
     kept = [verifier.verify(cars([ODD_BOX], [score])).keep[0] for score in scores]
     assert kept == (local >= 0.9).tolist()

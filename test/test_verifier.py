@@ -7,8 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctx_verifier import Camera, Detections, Frame, InputError, Verifier
-from ctx_verifier.evidence import features
+from ctx_verifier import Camera, Detections, Frame, InputError, Verifier, reasons
 from ctx_verifier.frames import KITTI_CAMERA
 from ctx_verifier.verifier import MAX_BOXES
 from support.examples import view_of
@@ -168,7 +167,7 @@ def test_another_camera_is_judged_without_the_trained_cameras_positions(street_m
 
 
 def test_every_rejected_box_has_a_reason_also_when_it_is_kept(any_model):
-    known = {text for name, text in vars(features).items() if name.isupper()}
+    known = {text for name, text in vars(reasons).items() if name.isupper()}
     verdicts = run(ruthless(any_model), FRAMES, prune=False)
     assert joined(verdicts, "rejected").any()
     for verdict in verdicts:

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from ctx_verifier.decision.budget import Budget
-from ctx_verifier.decision.duplicate_coupling import DuplicateCoupling
-from ctx_verifier.decision.pruning import join, pose_problem, prune
+from ctx_verifier.decision.pruning import DuplicateCoupling, Problem, join, prune
 from support.examples import view_of
 from support.models import random_boxes
 from support.random_images import iou
@@ -15,14 +14,18 @@ from support.random_images import iou
 BOX, COPY, FAR = [0, 0, 100, 100], [5, 5, 105, 105], [300, 0, 400, 100]
 
 
-def pruned(boxes, local, worth, classes=0, scores=0.0, coupling=None):
+def problem_of(view, local, keep_odds, coupling):
+    return Problem.pairwise(view, local, coupling).with_unary(local, keep_odds)
+
+
+def pruned(boxes, local, keep_odds, classes=0, scores=0.0, coupling=None):
     view = view_of(boxes, classes, scores)
-    problem = pose_problem(view, np.array(local), np.array(worth, float), coupling)
+    problem = problem_of(view, np.array(local), np.array(keep_odds, float), coupling)
     return prune(problem, np.zeros(len(boxes))).tolist()
 
 
 @pytest.mark.parametrize(
-    ("other", "classes", "worth", "expected"),
+    ("other", "classes", "keep_odds", "expected"),
     [
         pytest.param(FAR, 0, 5, [False, False], id="alone"),
         pytest.param(COPY, 0, 5, [True, False], id="copy of a kept box"),
@@ -30,13 +33,13 @@ def pruned(boxes, local, worth, classes=0, scores=0.0, coupling=None):
         pytest.param(COPY, [0, 1], 5, [False, False], id="under another class"),
     ],
 )
-def test_a_sure_box_goes_only_as_the_duplicate_of_a_kept_one(other, classes, worth, expected):
-    assert pruned([BOX, other], [0.9, 0.89], [-5, worth], classes) == expected
+def test_a_sure_box_goes_only_as_the_duplicate_of_a_kept_one(other, classes, keep_odds, expected):
+    assert pruned([BOX, other], [0.9, 0.89], [-5, keep_odds], classes) == expected
 
 
-@pytest.mark.parametrize(("worth", "alone"), [([-0.1, -0.2], True), ([0.2, 0.1], False)])
-def test_the_coupling_keeps_one_box_of_a_doubtful_pair(worth, alone):
-    pair = [BOX, COPY], [0.5, 0.5], worth, 0, [2, 1]
+@pytest.mark.parametrize(("keep_odds", "alone"), [([-0.1, -0.2], True), ([0.2, 0.1], False)])
+def test_the_coupling_keeps_one_box_of_a_doubtful_pair(keep_odds, alone):
+    pair = [BOX, COPY], [0.5, 0.5], keep_odds, 0, [2, 1]
     assert pruned(*pair) == [alone, alone]
     assert pruned(*pair, DuplicateCoupling(0.25)) == [False, True]
 
@@ -68,7 +71,7 @@ def test_the_coupling_charges_beta_for_each_pair_with_one_fate(seed):
 def test_joined_frames_are_pruned_as_each_is_alone():
     rng, coupling = np.random.default_rng(0), DuplicateCoupling(0.25)
     problems = [
-        pose_problem(crowded_view(seed), rng.uniform(0.7, 1, 6), rng.normal(size=6), coupling)
+        problem_of(crowded_view(seed), rng.uniform(0.7, 1, 6), rng.normal(size=6), coupling)
         for seed in range(30)
     ]
     alone = np.concatenate([prune(problem, np.zeros(6)) for problem in problems])

@@ -5,8 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from ctx_verifier.decision.method import Energy
-from ctx_verifier.decision.qpbo import UNLABELLED, minimise, roof_duality
+from ctx_verifier.decision.qpbo import UNLABELLED, Energy, minimise, roof_duality
 
 
 def random_energy(rng, submodular=False):

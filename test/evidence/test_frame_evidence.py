@@ -1,4 +1,4 @@
-"""Measures, layout, overlap and placement against loops over pairs of boxes."""
+"""Contacts, layout, overlap and placement against loops over pairs of boxes."""
 
 import math
 
@@ -35,8 +35,8 @@ def others(view, row):
 def assert_features(features, measured, expected):
     assert measured.shape == (len(expected), len(features))
     for feature, column in zip(features, measured.T, strict=True):
-        wanted = [row[feature.name] for row in expected]
-        np.testing.assert_allclose(column, wanted, atol=1e-4, err_msg=feature.name)
+        wanted = [row[feature.id] for row in expected]
+        np.testing.assert_allclose(column, wanted, atol=1e-4, err_msg=feature.id)
 
 
 def test_contacts_are_the_pairs_that_touch(view):
@@ -54,22 +54,22 @@ def test_contacts_are_the_pairs_that_touch(view):
 
 
 def literal_overlap(view, row):
-    box, values = view.boxes[row], {feature.name: 0 for feature in overlap.FEATURES}
+    box, values = view.boxes[row], {feature.id: 0 for feature in overlap.FEATURES}
     for other, score, same in others(view, row):
-        stronger, kind = score > view.scores[row], "" if same else " of another class"
+        stronger, kind = score > view.scores[row], "" if same else "_of_other_class"
         inside, held = (shared_area(box, other) / area(each) for each in (box, other))
         for name, value in {
-            f"IoU with a stronger box{kind}": iou(box, other) * stronger,
-            f"IoU with a likely box{kind}": iou(box, other) * likely(score),
-            "share inside a likely box": inside * likely(score) * same,
-            "share that it holds of a likely box": held * likely(score) * same,
+            f"iou_with_stronger{kind}": iou(box, other) * stronger,
+            f"iou_with_likely{kind}": iou(box, other) * likely(score),
+            "share_inside_likely": inside * likely(score) * same,
+            "share_held_of_likely": held * likely(score) * same,
         }.items():
             values[name] = max(values[name], value)
-        values["share inside stronger boxes"] += inside * stronger * same
+        values["share_inside_stronger"] += inside * stronger * same
         if other[3] > box[3]:
-            values["share hidden by nearer boxes"] += inside
+            values["share_hidden_by_nearer"] += inside
         else:
-            values["farther boxes that it hides"] += held * likely(score)
+            values["farther_boxes_hidden"] += held * likely(score)
     return values
 
 
@@ -96,14 +96,14 @@ def literal_layout(view, row):
     return {
         "class": view.classes[row],
         "score": strength,
-        "aspect ratio": math.log((right - left) / height),
-        "support from its class": own,
-        "support from other classes": foreign,
-        "score of its neighbours": neighbours,
-        "score above its neighbours'": strength - neighbours,
-        "top below its neighbours'": tops / support,
-        "foot below its neighbours'": feet / support,
-        "height above its neighbours'": heights / support,
+        "aspect_ratio": math.log((right - left) / height),
+        "neighbours_of_own_class": own,
+        "neighbours_of_other_classes": foreign,
+        "neighbours_score": neighbours,
+        "score_above_neighbours": strength - neighbours,
+        "top_below_neighbours": tops / support,
+        "foot_below_neighbours": feet / support,
+        "height_above_neighbours": heights / support,
     }
 
 
@@ -117,16 +117,16 @@ def test_layout(view):
 def test_placement_of_a_box_and_its_mirror_image(box, scale):
     view = view_of([np.multiply(box, scale)], camera=Camera(1000 * scale, 400 * scale))
     expected = {
-        "height in the image": 0.2,
-        "width in the image": 0.2,
+        "height": 0.2,
+        "width": 0.2,
         "column": (box[0] + box[2]) / 2000,
-        "distance from the centre line": 0.3,
-        "top row": 0.5,
-        "foot row": 0.7,
-        "distance from the side": 0.1,
-        "foot below the horizon, in heights": 120 / 80,
-        "sideways offset, in heights": 300 / 80,
-        "bearing from the vanishing point": math.atan(120 / 300),
+        "distance_from_centre": 0.3,
+        "top_row": 0.5,
+        "foot_row": 0.7,
+        "distance_from_side": 0.1,
+        "foot_below_horizon": 120 / 80,
+        "sideways_offset": 300 / 80,
+        "bearing": math.atan(120 / 300),
     }
     assert_features(placement.FEATURES, placement.Placement(0.4).measure(view, None), [expected])
 

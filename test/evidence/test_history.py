@@ -10,13 +10,13 @@ from support.examples import view_of
 
 BOX = np.array([100.0, 100, 200, 180])
 FAR = np.add(BOX, [600, 0, 600, 0])
-NAMES = [feature.name for feature in FEATURES]
+IDS = [feature.id for feature in FEATURES]
 
 
 def see(history, stamp, boxes=(BOX,), classes=0, scores=1.0):
-    """The features by name, or None."""
+    """The features by id, or None."""
     values = history.update(replace(view_of(boxes, classes, scores), stamp=stamp))
-    return None if values is None else dict(zip(NAMES, values.features.T.tolist(), strict=True))
+    return None if values is None else dict(zip(IDS, values.features.T.tolist(), strict=True))
 
 
 def watching(*stamps):
@@ -40,9 +40,9 @@ def test_means_are_weighted_sums_over_the_track():
             for stamp, step in zip(stamps, steps, strict=True)
         ]
         mean = np.average(np.arcsinh(scores), weights=weights)
-        assert seen[f"presence ({span})"] == pytest.approx([sum(weights)], abs=1e-4)
-        assert seen[f"mean score ({span})"] == pytest.approx([mean], abs=1e-4)
-        assert seen[f"mean aspect ratio ({span})"] == pytest.approx([math.log(100 / 80)], abs=1e-4)
+        assert seen[f"presence_{span}"] == pytest.approx([sum(weights)], abs=1e-4)
+        assert seen[f"mean_score_{span}"] == pytest.approx([mean], abs=1e-4)
+        assert seen[f"mean_aspect_ratio_{span}"] == pytest.approx([math.log(100 / 80)], abs=1e-4)
 
 
 @pytest.mark.parametrize("rate", [5, 10, 30, 60])
@@ -52,14 +52,14 @@ def test_age_presence_and_speed_go_by_time_and_not_by_frames(rate):
     for stamp in np.arange(rate + 1) / rate:
         seen = see(history, stamp, [BOX + stamp * np.array([40, 0, 40, 0])])
     assert seen["age"] == pytest.approx([1], abs=0.01)
-    assert seen["presence (long)"] == pytest.approx([1 - math.exp(-(1 + 1 / rate) / 1.5)], abs=0.01)
-    assert seen["sideways speed"] == pytest.approx([2 * 40 / 80], abs=0.01)  # of both edges
-    assert seen["IoU with its predicted box"] == pytest.approx([1], abs=0.01)
+    assert seen["presence_long"] == pytest.approx([1 - math.exp(-(1 + 1 / rate) / 1.5)], abs=0.01)
+    assert seen["sideways_speed"] == pytest.approx([2 * 40 / 80], abs=0.01)  # of both edges
+    assert seen["iou_with_prediction"] == pytest.approx([1], abs=0.01)
 
 
 def test_a_box_elsewhere_or_of_another_class_is_new():
     seen = see(watching(0, 0.1), 0.2, [BOX, FAR, BOX], classes=[1, 0, 0])
-    assert seen["IoU with its predicted box"] == pytest.approx([0, 0, 1])
+    assert seen["iou_with_prediction"] == pytest.approx([0, 0, 1])
     assert seen["age"][:2] == [0, 0]
 
 
@@ -95,7 +95,7 @@ def test_history_recovers_from_a_stamp_that_is_not_finite(stamp):
     history = watching(0, 0.1)
     assert see(history, stamp) is None
     see(history, 0.2)
-    assert see(history, 0.3)["IoU with its predicted box"] == pytest.approx([1])
+    assert see(history, 0.3)["iou_with_prediction"] == pytest.approx([1])
 
 
 def test_memory_is_bounded_when_no_box_is_ever_continued():

@@ -1,24 +1,30 @@
 import numpy as np
 import pytest
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from ctx_verifier.arrays import sigmoid
-from ctx_verifier.decision.correction import blended, terms_of
-from ctx_verifier.training.blend import choose_blend
-from ctx_verifier.training.pairs import Boxes
+from ctx_verifier.decision.combiner import SMOOTHED, Terms
+from ctx_verifier.evidence.examples import Boxes
+from ctx_verifier.training.blend import choose_blend, fit_lines
+from ctx_verifier.training.data import TrainingSet
+from ctx_verifier.training.folds import Folds
 
 ROWS = 8000
 ODDS, HINT, NOISE, MORE_NOISE = 2 * np.random.default_rng(0).normal(size=(4, ROWS))
 TRUE = sigmoid(ODDS + HINT) > np.random.default_rng(1).random(ROWS)
 ZEROS, HALVES = np.zeros(ROWS, int), np.arange(ROWS) % 2
-RAW = [0, 0]  # the weights of the steadied score and the trees
+RAW = [0, 0]  # the weights of the smoothed score and the trees
 
 
-def blend_of(trees, classes=ZEROS, sources=ZEROS, true=TRUE, scores=3 + ODDS):
-    boxes = Boxes(ZEROS, classes, scores, true, ZEROS == 0)
-    terms = terms_of(scores, ODDS + NOISE / 8, np.array([ZEROS, trees]))
-    blend = choose_blend(terms, boxes, ZEROS == 0, sources, ZEROS, 2)
-    return blend[3:].T.tolist(), blended(blend, terms, classes)[0]
+def blend_of(trees, classes=ZEROS, sources=ZEROS, true=TRUE, scores=3 + ODDS, drives=ZEROS):
+    """The chosen weights and the probabilities that they give. Each box has a frame of its own."""
+    boxes = Boxes(np.arange(ROWS), classes, scores, true, ZEROS == 0)
+    folds = Folds([], drives, sources, "", False)
+    data = TrainingSet([], ("car", "pedestrian"), "driving", [], boxes, None, folds)
+    terms = Terms(classes, scores, sigmoid(scores), ODDS + NOISE / 8, np.array([ZEROS, trees]))
+    blend = choose_blend(terms, ZEROS == 0, data)
+    return blend[SMOOTHED:].T.tolist(), terms.belief(blend, floor=0).probabilities
 
 
 def test_noise_gets_no_say():
@@ -57,3 +63,36 @@ def test_a_gain_on_one_source_does_not_buy_a_loss_on_another():
 
 def test_without_false_boxes_the_ranking_is_kept():
     assert blend_of(HINT, true=ZEROS == 0)[0] == [RAW, RAW]
+
+
+def test_a_long_drive_has_about_the_say_of_a_short_one():
+    short = np.arange(ROWS) < 500
+    true = (np.arange(ROWS) % 10 == 0) == short  # A tenth of the short drive, the rest of the long.
+    _, probabilities = blend_of(MORE_NOISE, true=true, drives=short.astype(int))
+    assert probabilities.mean() == pytest.approx((0.1 + 0.9) / 2, abs=0.02)
+
+
+RNG = np.random.default_rng(0)
+VALUES, CLASSES, WEIGHTS = RNG.normal(5, 2, 6000), np.arange(6000) % 2, RNG.uniform(0, 2, 6000)
+LABELS = sigmoid(np.where(CLASSES, VALUES - 4, VALUES / 2 - 3)) > RNG.random(6000)
+
+
+def sklearn_line(rows):
+    fitted = LogisticRegression(C=1e6, tol=1e-8).fit(
+        VALUES[rows, None], LABELS[rows], WEIGHTS[rows]
+    )
+    return pytest.approx([fitted.intercept_[0], fitted.coef_[0, 0]], abs=0.01)
+
+
+def test_a_weak_ridge_gives_each_class_its_own_logistic_fit():
+    lines = fit_lines(VALUES, LABELS, CLASSES, 2, WEIGHTS, ridge=1e-3)
+    assert np.transpose(lines).tolist() == [sklearn_line(CLASSES == 0), sklearn_line(CLASSES == 1)]
+
+
+def test_a_strong_ridge_gives_every_class_the_shared_fit_also_one_without_boxes():
+    lines = fit_lines(VALUES, LABELS, CLASSES, 3, WEIGHTS, ridge=1e9)
+    assert np.transpose(lines).tolist() == [sklearn_line(CLASSES >= 0)] * 3
+
+
+def test_a_line_never_reverses_the_ranking():
+    assert (fit_lines(-VALUES, LABELS, CLASSES, 2, WEIGHTS, ridge=1).slopes > 0).all()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ctx_verifier import InputError, Recording
-from ctx_verifier.training.data import Example
+from ctx_verifier.evidence.examples import Example
 from ctx_verifier.training.folds import make_folds
 from support.examples import view_of
 
@@ -16,7 +16,7 @@ def folds_of(names, frames=30, rate=10, sources=None):
     drives, numbers = np.divmod(np.arange(len(names) * frames), frames)
     view = view_of([[0, 0, 9, 9]])
     examples = [
-        Example(drive, replace(view, stamp=rate and number / rate), None, None, None)
+        Example(drive, replace(view, stamp=rate and number / rate), None, None, None, None)
         for drive, number in zip(drives, numbers, strict=True)
     ]
     folds = make_folds(examples, recordings)

@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ctx_verifier import Camera, Detections, Frame, InputError, Labels, Model, Recording, Settings
+from ctx_verifier import Detections, Frame, InputError, Labels, Model, Recording, Settings
 from ctx_verifier.arrays import sigmoid
 from ctx_verifier.demo.street import street_recording
 from ctx_verifier.evaluation.evaluate import evaluate
 from ctx_verifier.frames import KITTI_CAMERA
-from ctx_verifier.training.train import common_camera, train
+from ctx_verifier.training.train import train
 from support.models import (
     as_logits,
     assert_same,
@@ -122,10 +122,3 @@ def test_labels_that_teach_nothing_are_refused(label, message):
 def test_no_recordings_are_refused():
     with pytest.raises(InputError):
         train([])
-
-
-@pytest.mark.parametrize(
-    ("other", "common"), [(Camera(1224, 370), KITTI_CAMERA), (Camera(640, 480), None), (None, None)]
-)
-def test_a_model_is_tied_to_a_camera_that_saw_every_frame(other, common):
-    assert common_camera([FRAMES[0], replace(FRAMES[1], camera=other)]) == common

@@ -4,10 +4,14 @@ import numpy as np
 import pytest
 
 from ctx_verifier import Detections, Frame, Labels, Recording
+from ctx_verifier.decision.budget import Budget
+from ctx_verifier.decision.rescoring import Rescoring
 from ctx_verifier.evaluation.evaluate import evaluate
-from ctx_verifier.training.budget import Coverage
-from ctx_verifier.training.data import examples_of
-from ctx_verifier.training.validation import ranking_warnings, validation_figures
+from ctx_verifier.evidence.examples import Boxes
+from ctx_verifier.evidence.view import PAST
+from ctx_verifier.training.data import Coverage, TrainingSet, examples_of
+from ctx_verifier.training.validation import training_warnings, validation_figures
+from support.examples import CLASSES
 from support.models import training_drives
 
 CAR, PHANTOM = [100, 100, 200, 200], [500, 100, 600, 200]
@@ -21,8 +25,9 @@ def test_figures_of_a_case_worked_by_hand(shared):
     drive = Recording("a", frames, labels)
     examples = examples_of(drive, 0, ["car"], "probability", "driving")
     scores, pruned = np.array([0.1, 0.8, 0.2, 0.7]), np.array([True, True, True, False])
-    coverage = Coverage.of(examples, 1)
-    assert validation_figures([drive], examples, ["car"], "driving", scores, pruned, coverage) == [
+    boxes, coverage = Boxes.of(examples), Coverage.of(examples, 1)
+    data = TrainingSet([drive], ("car",), "driving", examples, boxes, coverage, None)
+    assert validation_figures(data, scores, pruned) == [
         {
             "source": "",
             "class": "car",
@@ -38,18 +43,19 @@ def test_figures_of_a_case_worked_by_hand(shared):
 
 def test_each_source_has_its_own_raw_figures_and_they_are_the_evaluators():
     drives = [replace(d, source=s) for d, s in zip(training_drives(), "aba", strict=True)]
-    classes = ["car", "pedestrian"]
-    examples = [
-        example
-        for index, drive in enumerate(drives)
-        for example in examples_of(drive, index, classes, "probability", "driving")
-    ]
-    scores, coverage = np.concatenate([e.view.scores for e in examples]), Coverage.of(examples, 2)
-    rows = validation_figures(drives, examples, classes, "driving", scores, scores > 99, coverage)
+    data = TrainingSet.of(drives, CLASSES, "probability", "driving")
+    rows = validation_figures(data, data.boxes.scores, data.boxes.scores > 99)
     assert len(rows) == 4
     for row in rows:
         raw = evaluate([drive for drive in drives if drive.source == row["source"]]).raw
         assert row["raw_ap"] == row["ap"] == pytest.approx(raw[row["class"]]["ap"])
+
+
+def ranking_warnings(rows, method):
+    """The warnings of a model that prunes and rescores, and so gives no other cause for one."""
+    data = TrainingSet.of(training_drives(), CLASSES, "probability", "driving")
+    budget = Budget(np.zeros((1, 2, 1)), np.zeros((1, 2, 1)), 0.01, np.zeros(2))
+    return training_warnings(data, rows, method, budget, Rescoring.generic([PAST], 2))
 
 
 def test_only_a_class_that_ranks_worse_is_warned_of():

@@ -7,16 +7,18 @@ import pytest
 
 from ctx_verifier.errors import InputError
 from ctx_verifier.evaluation.metrics import average_precision, of_class
+from ctx_verifier.evidence.examples import Boxes
 from ctx_verifier.formats.sources import read_recordings
+from ctx_verifier.model import _pack, _unpack
 from ctx_verifier.papers.oramas.method import CautiousSettings, add_combiner, fit, fit_relational
-from ctx_verifier.parts import pack, unpack
 from ctx_verifier.training.data import examples_of
-from ctx_verifier.training.pairs import Boxes
 from ctx_verifier.training.settings import Settings
-from support.examples import CLASSES, believe, street_examples, view_of
+from ctx_verifier.training.train import train
+from support.examples import CLASSES, believe, first_box_only, street_examples, view_of
 from support.literal_cautious import LiteralCautious
+from support.models import changed, training_drives, with_frames
 
-QUICK = Settings("cautious", cautious=CautiousSettings("RF3", max_pairs=500))
+QUICK = CautiousSettings("RF3", max_pairs=500)
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +28,7 @@ def drives():
 
 @pytest.fixture(scope="module")
 def method(drives):
-    return fit(drives, 2, QUICK)
+    return fit(drives, 2, QUICK, seed=0)
 
 
 @pytest.mark.parametrize(
@@ -42,7 +44,7 @@ def method(drives):
 )
 def test_each_option_follows_the_literal_implementation(drives, choices):
     options = CautiousSettings(*choices, scores="relational", max_pairs=400)
-    baked = fit(drives, 2, Settings("cautious", cautious=options))
+    baked = fit(drives, 2, options, seed=0)
     literal = LiteralCautious(drives, [], options)
     views = [example.view for example in street_examples([5], frames=15)]
     expected = np.concatenate([literal.scores(view) for view in views])
@@ -71,7 +73,7 @@ def test_tables_stay_within_a_tenth_of_a_point_of_ap_on_real_drives(data):
 
 
 def test_far_from_all_training_pairs_the_vote_is_the_prior(drives):
-    method = fit_relational(drives, 2, QUICK.cautious, seed=0)
+    method = fit_relational(drives, 2, QUICK, seed=0)
     _, classes, true = Boxes.of(drives).labelled()
     far = view_of([[0, 0, 40, 30], [9e4, 9e4, 9e4 + 40, 9e4 + 30]], scores=[3, -1])
     assert believe(method, far).probabilities == pytest.approx(
@@ -81,41 +83,46 @@ def test_far_from_all_training_pairs_the_vote_is_the_prior(drives):
 
 def test_a_box_alone_in_its_class_keeps_its_local_probability(method):
     view = view_of([[100, 180, 160, 220], [300, 170, 320, 230]], [0, 1], [1.0, 0.3])
-    assert believe(method, view).probabilities == pytest.approx(method.local(view))
+    assert believe(method, view).probabilities == pytest.approx(
+        method.calibration.probabilities(view)
+    )
 
 
 def test_a_class_that_training_never_saw_keeps_its_local_probability(drives):
-    method = fit(drives, 3, QUICK)
+    method = fit(drives, 3, QUICK, seed=0)
     view = view_of([[100, 180, 160, 220], [300, 170, 320, 230]], 2)
-    assert believe(method, view).probabilities == pytest.approx(method.local(view))
+    assert believe(method, view).probabilities == pytest.approx(
+        method.calibration.probabilities(view)
+    )
 
 
 def test_it_survives_packing_and_can_be_drawn(drives, method):
     arrays = {}
-    again, view = unpack(pack(method, arrays), arrays), drives[0].view
+    again, view = _unpack(_pack(method, arrays), arrays), drives[0].view
     assert np.array_equal(believe(again, view).probabilities, believe(method, view).probabilities)
-    maps = relation_maps(again.evidence, CLASSES)
+    maps = again.relation_maps(CLASSES)
     assert [drawn.values.shape for drawn in maps] == [(len(m.y), len(m.x)) for m in maps]
     assert ["car" in drawn.title for drawn in maps] == [True, False]
 
 
-def test_training_refuses_rf1_without_poses(drives):
-    bare = [replace(each, view=replace(each.view, poses=None)) for each in drives]
+def test_training_refuses_rf1_without_poses():
+    bare = [with_frames(d, lambda frame: changed(frame, poses=None)) for d in training_drives()]
     with pytest.raises(InputError, match="pose"):
-        fit(bare, 2, Settings("cautious", cautious=CautiousSettings("RF1")))
+        train(bare, Settings("cautious", jobs=1, cautious=CautiousSettings("RF1")))
 
 
 def test_training_refuses_frames_without_pairs(drives):
-    lone = [replace(e, view=view_of(e.view.boxes[:1]), outcomes=e.outcomes[:1]) for e in drives]
+    lone = list(map(first_box_only, drives))
     with pytest.raises(InputError, match="two or more boxes"):
-        fit(lone, 2, QUICK)
+        fit(lone, 2, QUICK, seed=0)
 
 
 def test_training_refuses_too_little_to_learn_from(drives):
     with pytest.raises(InputError, match="too few"):
-        fit(drives[:2], 2, QUICK)
+        fit(drives[:2], 2, QUICK, seed=0)
+    ignored = [replace(e, true=e.true & False, known=e.known & False) for e in drives]
     with pytest.raises(InputError, match="only ignored"):
-        fit([replace(each, outcomes=0 * each.outcomes - 1) for each in drives], 2, QUICK)
+        fit(ignored, 2, QUICK, seed=0)
 
 
 @pytest.mark.parametrize(

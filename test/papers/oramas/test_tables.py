@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.interpolate import RegularGridInterpolator
 
-from ctx_verifier.evidence.densities import Tables
+from ctx_verifier.papers.oramas.tables import Tables
 
 
 @pytest.mark.parametrize("dimensions", [1, 2, 4])

@@ -28,13 +28,18 @@ def model(drives):
     return train(drives, Settings(method="mrf", jobs=1))
 
 
+@pytest.fixture
+def screen(model):
+    return Screen(model.classes, model.score_scale, model.camera)
+
+
 @pytest.mark.parametrize(("weight", "any_class"), [(0, True), (0.3, False)])
-def test_the_ranking_is_that_of_the_posters_distance(drives, model, weight, any_class):
+def test_the_ranking_is_that_of_the_posters_distance(drives, model, screen, weight, any_class):
     def pairs(frame):
-        view = Screen(model.classes, "probability")(frame)[0]
+        view = screen(frame)[0]
         both = sigmoid(model.method.evidence[0].pair_log_odds(view))
         for i, j in itertools.permutations(range(len(view)), 2):
-            likely = model.method.local(view)[[i, j]].min() >= 0.5
+            likely = model.method.calibration.probabilities(view)[[i, j]].min() >= 0.5
             yield (i, j), both[:, i, j], tuple(view.classes[[i, j]]), likely
 
     asked, expected = drives[0].frames[0], {}
@@ -47,7 +52,9 @@ def test_the_ranking_is_that_of_the_posters_distance(drives, model, weight, any_
                 distance = (1 - weight) * np.linalg.norm(both - wanted) + scene
                 expected.setdefault((drive, index), {})[rows] = distance
 
-    hits = retrieve(model, drives, Pair(0, 0, 0, 1), scene_weight=weight, any_class=any_class)
+    hits = retrieve(
+        model.method, screen, drives, Pair(0, 0, 0, 1), scene_weight=weight, any_class=any_class
+    )
     best = sorted(min(distances.values()) for distances in expected.values())
     assert len(hits) > 20
     assert [hit.distance for hit in hits] == pytest.approx(best)
@@ -55,6 +62,6 @@ def test_the_ranking_is_that_of_the_posters_distance(drives, model, weight, any_
 
 
 @pytest.mark.parametrize("boxes", [(1, 1), (0, 99)])
-def test_a_query_needs_two_of_its_frames_boxes(drives, model, boxes):
+def test_a_query_needs_two_of_its_frames_boxes(drives, model, screen, boxes):
     with pytest.raises(InputError, match="two different boxes"):
-        retrieve(model, drives, Pair(0, 0, *boxes))
+        retrieve(model.method, screen, drives, Pair(0, 0, *boxes))

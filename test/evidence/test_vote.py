@@ -5,10 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ctx_verifier.evidence.invariant_vote import UNITS, InvariantVote, attributes, cell_centres
-from ctx_verifier.training.invariant_vote import fit_invariant_vote
-from ctx_verifier.training.pairs import Boxes
-from support.examples import street_examples, view_of
+from ctx_verifier.evidence.examples import Boxes
+from ctx_verifier.evidence.vote import (
+    UNITS,
+    InvariantVote,
+    attributes,
+    cell_centres,
+    fit_invariant_vote,
+)
+from support.examples import first_box_only, street_examples, view_of
 
 
 @pytest.fixture(scope="module")
@@ -60,10 +65,7 @@ def test_many_classes_share_few_tables():
 
 
 def test_frames_of_one_box_teach_nothing():
-    lone = [
-        replace(e, view=view_of(e.view.boxes[:1]), outcomes=e.outcomes[:1])
-        for e in street_examples([0], frames=5)
-    ]
+    lone = list(map(first_box_only, street_examples([0], frames=5)))
     vote = fit_invariant_vote(lone, 1)
     assert vote.measure(lone[0].view, np.array([0.9])).tolist() == [[0.5]]
     assert np.unique(vote.tables).tolist() == [128]

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from ctx_verifier.arrays import sigmoid
-from ctx_verifier.training.calibration import fit_calibration, fit_published_calibration
+from ctx_verifier.evidence.calibration import fit_calibration
+from ctx_verifier.papers.oramas.method import fit_published_calibration
 
 
 @pytest.mark.parametrize("fit", [fit_calibration, fit_published_calibration])

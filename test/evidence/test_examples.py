@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from ctx_verifier.training.pairs import Boxes, thirds
+from ctx_verifier.evidence.examples import Boxes, thirds
 from support.examples import street_examples
 
 
