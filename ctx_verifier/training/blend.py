@@ -9,6 +9,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
 
 from ctx_verifier.arrays import Bools, Floats, Ints, sigmoid
 from ctx_verifier.decision.combiner import CONSTANT, SCORE, SMOOTHED, STRENGTH, TREES, Terms
@@ -136,26 +138,23 @@ def _calibrate(values: Floats, rows: Bools, data: TrainingSet) -> Lines:
 def fit_lines(
     values: Floats, true: Bools, classes: Ints, class_count: int, weights: Floats, ridge: float
 ) -> Lines:
-    """(2, classes) levels and positive slopes, each class drawn to a shared line by `ridge`."""
+    """Logistic lines with positive slopes, each class's drawn to a shared one by `ridge`."""
     if not len(values):
         return Lines(np.zeros(class_count), np.ones(class_count))
     middle, spread = float(values.mean()), float(values.std()) or 1.0
-    design = np.array([np.ones(len(values)), (values - middle) / spread])
-    # Each class's line is the shared one, the last of the unknowns, plus its own change.
-    spreading = np.kron(np.column_stack([np.eye(class_count), np.ones(class_count)]), np.eye(2))
-    ridges = np.repeat([*[ridge] * class_count, _SHARED_RIDGE], 2)
-    members = [classes == label for label in range(class_count)]
-    unknowns = np.zeros(len(ridges))
-    for _ in range(12):
-        lines = (spreading @ unknowns).reshape(-1, 2)
-        fitted = sigmoid((lines[classes].T * design).sum(axis=0))
-        pull, mass = design * weights * (true - fitted), design * weights * fitted * (1 - fitted)
-        gradient = np.concatenate([pull[:, own].sum(axis=1) for own in members])
-        curvature = np.zeros((class_count, 2, class_count, 2))
-        for label, own in enumerate(members):
-            curvature[label, :, label] = mass[:, own] @ design[:, own].T
-        hessian = spreading.T @ curvature.reshape(len(gradient), -1) @ spreading + np.diag(ridges)
-        unknowns += np.linalg.solve(hessian, spreading.T @ gradient - ridges * unknowns)
-    levels, slopes = (spreading @ unknowns).reshape(-1, 2).T
+    # A class's line is its own pair of unknowns plus the shared pair. scikit-learn has one penalty
+    # for all unknowns, so each pair's columns are scaled to give it its own.
+    own, shared = (
+        np.eye(class_count) / np.sqrt(ridge),
+        np.ones((class_count, 1)) / np.sqrt(_SHARED_RIDGE),
+    )
+    to_lines = sparse.csr_matrix(np.hstack([own, shared]))
+    by_box = to_lines[classes]
+    design = sparse.hstack([by_box, by_box.multiply((values[:, None] - middle) / spread)])
+    # Two empty rows change nothing, but let it fit boxes that are all true, or all false.
+    design = sparse.vstack([design, sparse.csr_matrix((2, design.shape[1]))], format="csr")
+    regression = LogisticRegression(solver="newton-cg", fit_intercept=False, tol=1e-6)
+    regression.fit(design, np.append(true, [False, True]), np.append(weights, [1, 1]))
+    levels, slopes = (to_lines @ regression.coef_.reshape(2, -1).T).T
     slopes = np.maximum(slopes, _LEAST_SLOPE) / spread
     return Lines(levels - slopes * middle, slopes)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+
 import numpy as np
 
 from ctx_verifier.arrays import Floats, Ints
@@ -92,15 +94,17 @@ def xmeans(points: Floats, fewest: int, most: int) -> Floats:
 
 
 def _kmeans(points: Floats, centres: Floats) -> Floats:
-    """Lloyd's algorithm. A centre that loses all its points is dropped."""
-    for _ in range(_KMEANS_ROUNDS):
-        cluster = nearest(points, centres)
-        sizes = np.bincount(cluster)
-        sums = np.column_stack([np.bincount(cluster, column) for column in points.T])
-        previous, centres = centres, sums[sizes > 0] / sizes[sizes > 0, None]
-        if np.array_equal(previous, centres):
-            break
-    return centres
+    """Lloyd's algorithm from the given centres. One that ends with no point is dropped."""
+    from sklearn.cluster import KMeans  # Here, as verifying must not need it.
+    from sklearn.exceptions import ConvergenceWarning
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # Of centres that end with no point.
+        fitted = KMeans(len(centres), init=centres, n_init=1, max_iter=_KMEANS_ROUNDS, tol=0).fit(
+            points
+        )
+    used: Floats = fitted.cluster_centers_[np.unique(fitted.labels_)]
+    return used
 
 
 def _split(points: Floats) -> tuple[float, Floats]:
