@@ -16,7 +16,7 @@ _CONFIDENCE = 0.95
 # One imagined drive differs from the mean loss by this much. A few drives that all lose nothing
 # have no spread, and would else look like proof.
 _UNSEEN_SPREAD = 0.01
-_UNSEEN_TRACK_LOSS = 0.25  # One imagined track loses this share of its frames.
+_UNSEEN_TRACK_LOSS = 0.25  # One imagined track loses this share of its frames, and at least one.
 _FEW_OBJECTS = 50  # A drive with fewer has little weight, as one loss is a large share of it.
 _SCORE_SLACK = 0.1  # Log odds below the lowest training score that still count as measured.
 # The bound is multiplied by this where validation cannot sample what the model will meet: other
@@ -68,7 +68,8 @@ def _losses(problem: Problem, depths: Floats, data: TrainingSet) -> Floats:
         lost = coverage.lost(prune(problem, cuts[data.boxes.classes]))
         bounds.append(_upper_loss(count(cells[lost]), covered).max(axis=1))
     tracks = np.bincount(coverage.classes, coverage.track_shares, len(data.classes))
-    unseen_track = _UNSEEN_TRACK_LOSS / np.maximum(tracks, 1)
+    objects = np.maximum(covered.sum(axis=(1, 2)), 1)
+    unseen_track = np.maximum(_UNSEEN_TRACK_LOSS / np.maximum(tracks, 1), 1 / objects)
     losses: Floats = np.maximum.accumulate(bounds + unseen_track).T
     return losses
 

@@ -2,31 +2,56 @@
 
 from __future__ import annotations
 
-from itertools import product, starmap
+from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from ctx_verifier.arrays import Bools, Floats, Ints, logit
 from ctx_verifier.decision.method import mode_for
-from ctx_verifier.decision.rescoring import MIN_HEIGHT, UNCHANGED, Limits, Rescoring, Response
+from ctx_verifier.decision.rescoring import (
+    MIN_HEIGHT,
+    UNCHANGED,
+    UNLIMITED,
+    Rescoring,
+    Response,
+    respond,
+)
 from ctx_verifier.evaluation.metrics import false_boxes_at_equal_recall
 from ctx_verifier.evidence.view import PAST
 from ctx_verifier.training.data import Fitted, TrainingSet
 
+# The candidates, boldest first. See Response for what each field does.
 _GAINS = (1.2, 0.6, 0.3)
 _RISE_SHARES = (1.0, 0.35)
+_DROP_PER_SHORTFALL = 3.0
+_BENEFIT_OF_DOUBT = 0.65
 # The neutral support is set so that the context speaks against this share of the boxes on objects.
 # More passes fewer phantoms, but along tracks it soon delays new objects.
 _LOWERED_SHARES = (0.5, 0.4, 0.3, 0.23, 0.17, 0.12, 0.08, 0.04)
 _MOST_LOWERED_ON_TRACKS = 0.17
+
+# What a candidate must show.
 _THRESHOLDS = logit(np.arange(0.05, 0.96, 0.05))
-# The share of objects that rescoring may lose at a threshold. The rest of the 1% is left for
-# pruning, and for the difference between drives.
-_MAX_LOSS = 0.007
+_MAX_LOSS = 0.007  # Of the objects at any threshold. The rest of the 1% is left for pruning.
 _MIN_PASSING = 0.1  # A threshold that passes a smaller share of the objects is too noisy to count.
 _MAX_PHANTOM_RATIO = 1.03  # Boxes on nothing, published to raw. Many are unlabelled objects.
+_MAX_FALSE_RATIO = 0.97  # False boxes at equal recall, published to raw. A smaller gain is a fluke.
 _MIN_OBJECTS = 100  # A class with fewer cannot show that rescoring is safe, and keeps its scores.
+
+
+class _Inputs(NamedTuple):
+    """What `respond` takes of each box."""
+
+    raw: Floats
+    support: Floats
+    shortfalls: Floats
+    small: Bools
+
+    def select(self, rows: Ints) -> _Inputs:
+        """Those of some boxes."""
+        return _Inputs(self.raw[rows], self.support[rows], self.shortfalls[rows], self.small[rows])
 
 
 def fit_rescoring(fitted: Fitted, data: TrainingSet) -> tuple[Rescoring, Floats]:
@@ -38,48 +63,54 @@ def fit_rescoring(fitted: Fitted, data: TrainingSet) -> tuple[Rescoring, Floats]
     views = [example.view for example in data.examples]
     min_height = MIN_HEIGHT if data.rules == "driving" else 0.0
     small = np.concatenate([view.boxes[:, 3] - view.boxes[:, 1] < min_height for view in views])
-    shortfalls = np.concatenate([view.shortfalls for view in views])
-    inputs = np.array([view.inputs for view in views])[boxes.frames]
+    with_past = np.concatenate([view.shortfalls for view in views])
+    without_past = np.full(len(small), 0.0 if tracked else UNLIMITED)
+    available = np.array([view.inputs for view in views])[boxes.frames]
     own_mode = np.array([mode_for(view.inputs, modes) for view in views])[boxes.frames]
 
     # A model of several sources keeps these: it is for a detector that cannot be measured here.
     responses = Rescoring.generic(modes, len(data.classes)).responses
     published = boxes.scores.copy()
-    for mode, (support, problem) in enumerate(fitted.held_out):
-        known_shortfalls = shortfalls if modes[mode] & PAST else np.zeros_like(shortfalls)
-        limits = Limits.of(
-            boxes.scores, known_shortfalls if tracked else None, problem.duplicates, small
+    for mode, (needs, held_out) in enumerate(zip(modes, fitted.held_out, strict=True)):
+        inputs = _Inputs(
+            boxes.scores, held_out.support, with_past if needs & PAST else without_past, small
         )
         if not data.folds.several_sources:
-            has_inputs = modes[mode] & ~inputs == 0
             for label in range(len(data.classes)):
-                own = _ClassBoxes.of((boxes.classes == label) & has_inputs, data)
-                responses[mode, :, label] = _choose(own, limits, support, tracked)
+                own = _ClassBoxes.of((boxes.classes == label) & (needs & ~available == 0), data)
+                responses[mode, :, label] = _choose(own, inputs, tracked, data.folds.by_time)
         response = Response(*responses[mode][:, boxes.classes])
-        published = np.where(own_mode == mode, limits.apply(support, response), published)
+        published = np.where(own_mode == mode, respond(response, *inputs), published)
     return Rescoring(responses, min_height, tracked), published
 
 
-def _choose(boxes: _ClassBoxes, limits: Limits, support: Floats, tracked: bool) -> Response:
+def _choose(boxes: _ClassBoxes, everything: _Inputs, tracked: bool, few_drives: bool) -> Response:
     """The first candidate that is both safe and better than the detector's score."""
     if len(boxes.starts) < _MIN_OBJECTS:
         return UNCHANGED
-    limits, support = Limits(*(field[boxes.rows] for field in limits)), support[boxes.rows]
-    objects, false_boxes = boxes.objects(limits.raw), boxes.false_boxes(limits.raw)
+    inputs = everything.select(boxes.rows)
+    objects = boxes.objects(inputs.raw)
     least_objects = (1 - _MAX_LOSS) * objects * (objects >= _MIN_PASSING * len(boxes.starts))
-    most_phantoms = _MAX_PHANTOM_RATIO * boxes.phantoms(limits.raw).sum()
-
-    shares = [s for s in _LOWERED_SHARES if s <= _MOST_LOWERED_ON_TRACKS or not tracked]
-    neutrals = np.quantile(support[boxes.covering], shares).tolist()
-    for response in starmap(Response, product(_GAINS, neutrals, _RISE_SHARES)):
-        published = limits.apply(support, response)
+    most_phantoms = _MAX_PHANTOM_RATIO * boxes.phantoms(inputs.raw).sum()
+    most_false = _MAX_FALSE_RATIO * boxes.false_boxes(inputs.raw)
+    for response in _candidates(inputs.support[boxes.covering], tracked, few_drives):
+        published = respond(response, *inputs)
         if (
             np.all(boxes.objects(published) >= least_objects)
             and boxes.phantoms(published).sum() <= most_phantoms
-            and boxes.false_boxes(published) < false_boxes
+            and boxes.false_boxes(published) < most_false
         ):
             return response
     return UNCHANGED
+
+
+def _candidates(support_on_objects: Floats, tracked: bool, few_drives: bool) -> Iterator[Response]:
+    shares = [share for share in _LOWERED_SHARES if share <= _MOST_LOWERED_ON_TRACKS or not tracked]
+    neutrals = np.quantile(support_on_objects, shares).tolist()
+    # One or two drives do not show what new objects look like elsewhere.
+    benefit = UNLIMITED if few_drives else _BENEFIT_OF_DOUBT
+    for gain, neutral, rise_share in product(_GAINS, neutrals, _RISE_SHARES):
+        yield Response(gain, neutral, rise_share, _DROP_PER_SHORTFALL, benefit)
 
 
 class _ClassBoxes(NamedTuple):

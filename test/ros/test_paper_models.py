@@ -33,7 +33,7 @@ def trained(path, change, **settings):
     drives = [replace(d, frames=[change(f, i) for f in d.frames]) for i, d in enumerate(drives)]
     model = train(drives, Settings(jobs=1, **settings))
     # So little data proves no rescoring, and the published scores would not show the evidence.
-    model = replace(model, rescoring=Rescoring(np.full((4, 3, 2), 0.2), 0, tracked=False))
+    model = replace(model, rescoring=Rescoring(np.full((1, 5, 2), 0.2), 0, tracked=False))
     model.save(path)
     return model
 
