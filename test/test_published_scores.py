@@ -93,13 +93,17 @@ def test_a_dip_on_a_good_track_is_raised_but_not_above_the_tracks_best():
     assert 0.45 < dip < 0.85
 
 
-def test_a_weaker_copy_is_lowered_and_the_stronger_box_is_not():
-    verifier = Verifier(prune=False)
-    for index, scores in enumerate([[0.82], [0.84], [0.86, 0.8]]):
-        found = Detections([WALKER, WALKER + 1][: len(scores)], scores, ["person"] * len(scores))
-        verdict = verifier.verify(Frame(found, None, index / 10))
-    assert verdict.scores[0] == 0.86
-    assert verdict.scores[1] < 0.78
+def test_a_new_copy_is_doubted_but_for_an_unknown_detector_neither_box_is_lowered():
+    def last_verdict(*last):
+        frames = [
+            Frame(Detections([WALKER, WALKER + 1][: len(s)], s, ["person"] * len(s)), None, i / 10)
+            for i, s in enumerate([[0.82], [0.84], last])
+        ]
+        return run(Model.bundled(), frames, prune=False)[-1]
+
+    copied, alone = last_verdict(0.86, 0.8), last_verdict(0.8)
+    assert copied.scores.tolist() == [0.86, 0.8]
+    assert copied.probabilities[1] < alone.probabilities[0]
 
 
 def test_no_evidence_takes_more_than_nine_points_off_a_good_score():

@@ -55,7 +55,7 @@ def meaningless_stills(seed, count):
 
 
 def test_on_stills_whose_context_is_noise_the_ranking_is_unharmed():
-    model = train([meaningless_stills(0, 400)], ONE_JOB)
+    model = train([meaningless_stills(0, 400)], replace(ONE_JOB, max_recall_loss=0.05))
     assert gain(model, meaningless_stills(1, 600)) > -0.05
     assert not model.method.uses_history
     [warning] = model.info["warnings"]
