@@ -6,7 +6,7 @@ import numpy as np
 from accuracy_rig import print_table
 
 from ctx_verifier.evaluation.downstream import THRESHOLDS, Hits, as_probabilities
-from ctx_verifier.evaluation.rankings import of_class
+from ctx_verifier.evaluation.metrics import of_class
 
 FPS = {"mot17-0002": 30, "mot17-0004": 30, "mot17-0013": 25}
 
