@@ -262,6 +262,8 @@ def _check(model: Model) -> None:
         and model.rescoring.responses.shape == (len(method.modes), len(Response._fields), count),
         "its arrays do not fit its classes",
     )
+    _require(method.modes == modes_of(method.evidence), "its modes do not fit its evidence")
+    _require(np.isfinite(model.rescoring.responses).all(), "its rescoring is not finite")
     if isinstance(method.combiner, Correction):
         measured = tuple(feature.id for feature in method.features)
         _require(method.combiner.feature_ids == measured, "its trees read other features")

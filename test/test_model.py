@@ -131,6 +131,8 @@ def test_a_rewritten_but_unchanged_file_loads(path, street_model):
         ("context", "budget.depths", lambda depths: depths * np.nan),
         ("context", "method.calibration.log_odds", lambda curves: curves[:1]),
         ("context", "method.evidence", lambda kinds: kinds[1:]),
+        ("context", "method.modes", lambda modes: modes[::-1]),
+        ("context", "rescoring.responses", lambda responses: responses + np.inf),
         ("context", "method.coupling.beta", "high"),
         ("context", "method.combiner.forests", lambda forests: forests[:-1]),
         ("context", "method.combiner.blends", lambda blends: blends[:-1]),

@@ -90,7 +90,7 @@ class Method:
         """Judge a frame. `spared` marks boxes to protect from pruning, like the sure ones."""
         mode = mode_for(view.inputs, self.modes)
         local = self.calibration.probabilities(view)
-        evidence = measure_all(self.evidence, view, local)
+        evidence = measure_all(self.evidence, view, local, self.modes[mode])
         belief = self.combiner.combine(view, mode, local, evidence)
         pairwise = Problem.pairwise(view, local, self.coupling)
         problem = pairwise.with_unary(local, belief.keep_log_odds, spared)

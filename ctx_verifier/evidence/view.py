@@ -206,12 +206,11 @@ class Evidence(ABC):
         yield from ()
 
 
-def measure_all(evidence: Sequence[Evidence], view: View, local: Floats) -> Floats:
-    """(n, k) the features of several kinds side by side; zeros where an input is missing."""
-    missing = ~view.inputs
+def measure_all(evidence: Sequence[Evidence], view: View, local: Floats, inputs: int) -> Floats:
+    """(n, k) the features of several kinds side by side; zeros for those that need other inputs."""
     columns = [
         np.zeros((len(kind.features), len(view)), np.float32)
-        if kind.needs & missing
+        if kind.needs & ~inputs
         else kind.measure(view, local).T
         for kind in evidence
     ]

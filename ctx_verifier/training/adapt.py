@@ -118,7 +118,8 @@ def _look_back(drive: Sequence[View], method: Method, placement: Placement) -> _
         both_ways = (ahead + live) / 2
         teacher = both_ways + _EMPHASIS * (both_ways - alone)
         seen = assessments[-1]
-        values = np.concatenate([seen.evidence, measure_all([placement], view, seen.local)], axis=1)
+        places = measure_all([placement], view, seen.local, view.inputs)
+        values = np.concatenate([seen.evidence, places], axis=1)
         rows = slice(0 if view.past is None else None)
         parts.append(_Hindsight(values[rows], live[rows], teacher[rows]))
     return _Hindsight(*map(np.concatenate, zip(*parts, strict=True)))

@@ -171,7 +171,7 @@ def _measure_frames(
     for example in examples:
         view = replace(example.view)  # A copy, so that what it caches is freed with it.
         local = calibration.probabilities(view)
-        values = measure_all(evidence, view, local).astype(np.float32)
+        values = measure_all(evidence, view, local, view.inputs).astype(np.float32)
         frames.append(
             _Rows(local, values, targets(example), Problem.pairwise(view, local, coupling))
         )

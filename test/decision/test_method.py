@@ -105,3 +105,11 @@ def test_a_frame_is_assessed_in_the_mode_of_what_it_has(street_model):
     lacking = [{}, {"past": None}, {"camera": None}, {"past": None, "camera": None}]
     used = [method.modes[method.assess(replace(view, **each)).mode] for each in lacking]
     assert used == [PAST | CAMERA, CAMERA, PAST, 0]
+
+
+def test_a_mode_is_given_no_evidence_that_it_was_not_fitted_on(street_model):
+    view = street_examples([0], frames=5)[-1].view
+    method = street_model.method
+    history = [feature.group == "history" for feature in method.features]
+    assert method.assess(view).evidence[:, history].any()
+    assert not replace(method, modes=(CAMERA, 0)).assess(view).evidence[:, history].any()
