@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>ctx_verifier</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Rescore and prune the boxes of any 2D object detector by their context.</description>
   <maintainer email="maintainers@users.noreply.ctxverifier.example">Ctxverifier maintainers</maintainer>
   <license>Apache-2.0</license>

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ctx_verifier.verdict import Verdict
     from ctx_verifier.verifier import Verifier
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Camera",
     "Detections",
