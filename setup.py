@@ -61,9 +61,9 @@ setup(
         "console_scripts": [
             "ctx-verifier = ctx_verifier.cli.main:main",
             "verifier_node = ctx_verifier.ros.main:main",
-            "player_node = ctx_verifier.demo.player:main",
-            "camera_node = ctx_verifier.demo.camera:main",
-            "detector_node = ctx_verifier.demo.detector_node:main",
+            "player_node = ctx_verifier.cli.nodes:player",
+            "camera_node = ctx_verifier.cli.nodes:camera",
+            "detector_node = ctx_verifier.cli.nodes:detector",
         ],
     },
 )

@@ -9,7 +9,7 @@ from rclpy.serialization import serialize_message
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
-from ctx_verifier.ros.pictures import image_message
+from ctx_verifier.ros.image_process import image_message
 
 RATE = 29  # just off the detections' 30 Hz, so that images meet them at every phase
 

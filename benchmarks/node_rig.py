@@ -16,7 +16,7 @@ from vision_msgs.msg import Detection2DArray
 from ctx_verifier.formats.read_options import ReadOptions
 from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.frames import Camera
-from ctx_verifier.ros.isolation import isolate
+from ctx_verifier.ros.main import isolate
 
 VERIFIER = ["-m", "ctx_verifier.ros", "--ros-args", "-p", "image_size:=[1920, 1080]"]
 FPS = 30

@@ -17,11 +17,14 @@ LAYERS = [
     {"model", "verifier"},
     {"images", "messages"},
     {"evaluation", "formats", "training"},
-    {"cli", "demo", "ros", "__init__"},
+    {"ros"},
+    {"demo"},
+    {"cli", "__init__"},
 ]
 LEVELS = {part: level for level, parts in enumerate(LAYERS) for part in parts}
 ROS = ["rclpy", "cv_bridge", "rcl_interfaces", "diagnostic_msgs", "sensor_msgs", "vision_msgs"]
 USERS = {name: {"ros", "demo"} for name in ROS}
+USERS["cv_bridge"] = {"images"}
 USERS |= {name: {"formats"} for name in ("mcap", "rosbags", "zstandard")}
 USERS["sklearn"] = {"evidence", "papers", "training"}  # Verifying must still run without it.
 
@@ -64,11 +67,23 @@ def test_no_module_imports_from_a_layer_above_it():
         ("training", "from ctx_verifier import Model"),
         ("decision", "from ..model import Model"),
         ("formats", "import rclpy.node"),
+        ("demo", "from ctx_verifier.cli.options import positive"),
+        ("messages", "from ctx_verifier.formats import bag"),
+        ("ros", "import zstandard"),
         ("verifier", "from sklearn.svm import SVC"),
     ],
 )
 def test_the_rule_catches(part, source):
     assert not all(is_allowed(part, name) for name in imports_in(source))
+
+
+def test_only_messages_knows_a_concrete_codec():
+    users = {
+        path.relative_to(PACKAGE).parts[0]
+        for path in PACKAGE.rglob("*.py")
+        if any(".messages.cdr" in name for name in imports_in(path.read_text()))
+    }
+    assert users == {"messages"}
 
 
 def test_verifying_needs_only_numpy_and_scipy():

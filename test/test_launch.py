@@ -156,7 +156,7 @@ def test_kitti_loops_and_draws_on_the_topic_that_rviz_shows(launch, peer, tmp_pa
     peer.listen(Image, overlay)
     with launch("kitti.launch.py", drive=found, loop="true", namespace="car"):
         peer.until(lambda: len(heard) > 12 and peer.heard[overlay])
-    assert {cdr.decode(message).stamp for message in heard} == {0, 0.1, 0.2, 0.3, 0.4}
+    assert {cdr.decode(message).stamp_ns / 1e9 for message in heard} == {0, 0.1, 0.2, 0.3, 0.4}
     assert peer.heard[overlay][0].width == 1242
     assert_clean(tmp_path)
 
@@ -168,7 +168,7 @@ def test_the_camera_chain_answers_each_image(launch, peer, tmp_path):
     heard = answers(peer)
     with launch("camera.launch.py", source="0000", fps=20, loop="true"):
         peer.until(lambda: len(heard) > 6)
-    assert {cdr.decode(message).stamp for message in heard} == {0, 0.05, 0.1}
+    assert {cdr.decode(message).stamp_ns / 1e9 for message in heard} == {0, 0.05, 0.1}
     assert_clean(tmp_path)
 
 

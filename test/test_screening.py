@@ -15,7 +15,7 @@ from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.frames import KITTI_CAMERA
 from ctx_verifier.messages import cdr
 from ctx_verifier.messages.stream import MessageVerifier
-from ctx_verifier.ros.wording import word
+from ctx_verifier.ros.diagnostics import word
 from ctx_verifier.screening import (
     MAX_BOXES,
     SCORE_SCALES,
@@ -337,5 +337,5 @@ def test_each_interface_words_every_kind_of_notice_in_its_own_terms():
 
 
 def test_the_nodes_wording_needs_no_ros():
-    script = "import sys; sys.modules['rclpy'] = None; import ctx_verifier.ros.wording"
+    script = "import sys; sys.modules['rclpy'] = None; import ctx_verifier.ros.diagnostics"
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import json
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,14 +13,26 @@ from ctx_verifier.errors import InputError
 
 if TYPE_CHECKING:
     from ctx_verifier.demo.drives import Drive
-    from ctx_verifier.demo.session import Plan
-    from ctx_verifier.demo.transcript import Transcript
+    from ctx_verifier.demo.recorder import Transcript
+    from ctx_verifier.demo.session import Command, FrameCounts, Plan
     from ctx_verifier.verifier import Verifier
 
 OUTPUTS = ("demo.mp4", "summary.txt", "detections.txt", "verified.txt")
+# Added to --timeout for the first frame: without and with a detector to download.
 _START_SECONDS, _DOWNLOAD_SECONDS = 30, 600
 # At its default budget the bundled model prunes next to nothing, which would leave nothing to see.
 _GENERATED_STREET_BUDGET = 0.05
+# The options that are passed on to the player, and to the verifier as parameters.
+_PLAYER_OPTIONS = ("images", "sequences", "image_size", "topic", "camera_topic", "class_names")
+_NODE_OPTIONS = (
+    "model",
+    "max_recall_loss",
+    "score_scale",
+    "scene_model",
+    "class_names",
+    "network_size",
+    "network_fit",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -62,8 +75,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from ctx_verifier.atomic import atomic_output
     from ctx_verifier.demo.drives import open_drive
+    from ctx_verifier.demo.recorder import Transcript
     from ctx_verifier.demo.session import record
-    from ctx_verifier.demo.transcript import Transcript
     from ctx_verifier.formats.outputs import check_output_file
 
     _check_choices(args)
@@ -106,7 +119,6 @@ def _check_choices(args: argparse.Namespace) -> None:
 
 
 def _plan(args: argparse.Namespace, drive: Drive | None) -> Plan:
-    from ctx_verifier.demo.commands import commands
     from ctx_verifier.demo.detectors import HOG
     from ctx_verifier.demo.footage import is_device
     from ctx_verifier.demo.session import Plan
@@ -118,7 +130,7 @@ def _plan(args: argparse.Namespace, drive: Drive | None) -> Plan:
         raise InputError("--show needs a display, and opencv-python in place of its headless build")
     return Plan(
         drive.title if drive else f"camera {Path(args.camera).name} with {detector}",
-        commands(args),
+        _commands(args),
         frames=len(drive.numbers) if drive else None,
         timeout=args.timeout,
         start_timeout=args.timeout + (_START_SECONDS if detector == HOG else _DOWNLOAD_SECONDS),
@@ -127,10 +139,52 @@ def _plan(args: argparse.Namespace, drive: Drive | None) -> Plan:
     )
 
 
-def _counts(
-    args: argparse.Namespace, title: str, frames: tuple[int, int, int], boxes: Transcript
-) -> str:
-    sent, answered, drawn = frames
+def _commands(args: argparse.Namespace) -> list[Command]:
+    """The verifier, then any detector, then the source."""
+    from ctx_verifier.demo.nodes import RECORDED_LISTENERS
+    from ctx_verifier.demo.session import Command
+
+    def node(name: str, *arguments: str) -> Command:
+        return Command(name, ["ctx_verifier.cli.nodes", name, *arguments])
+
+    verifier = Command("verifier", ["ctx_verifier.ros", *_parameters(args)])
+    paced = ["--recorded", *_options(args, "rate", "fps")]
+    if args.camera is None:
+        drive = [f"--drive={args.detections}"] if args.detections else []
+        return [verifier, node("player", *drive, *paced, *_options(args, *_PLAYER_OPTIONS))]
+    listeners = f"--listeners={RECORDED_LISTENERS}"
+    return [
+        verifier,
+        node("detector", listeners, *_options(args, "detector", "min_score")),
+        node("camera", f"--source={args.camera}", *paced, *_options(args, "frames")),
+    ]
+
+
+def _options(args: argparse.Namespace, *names: str) -> list[str]:
+    """The given options as they were typed. With `=`, a value may start with a dash."""
+    words = []
+    for name in names:
+        if (value := getattr(args, name)) is not None:
+            if isinstance(value, tuple):
+                value = ("x" if name == "image_size" else ",").join(map(str, value))
+            words.append(f"--{name.replace('_', '-')}={value}")
+    return words
+
+
+def _parameters(args: argparse.Namespace) -> list[str]:
+    """ROS reads a value as YAML, so a model named `2024` stays text only when it is quoted."""
+    values = {name: getattr(args, name) for name in _NODE_OPTIONS}
+    values["history"] = not args.no_history
+    if args.model == "bundled":
+        del values["model"]
+    words = ["--ros-args"]
+    for name, value in values.items():
+        if value is not None:
+            words += ["-p", f"{name}:={json.dumps(value, ensure_ascii=False, default=str)}"]
+    return words
+
+
+def _counts(args: argparse.Namespace, title: str, frames: FrameCounts, boxes: Transcript) -> str:
     loss = args.max_recall_loss
     budget = (
         "" if loss is None else f", with a recall budget of {100 * loss:g}% in place of its own"
@@ -138,7 +192,8 @@ def _counts(
     return (
         f"Source: {title}\n"
         f"Model:  {args.model or 'bundled'}{budget}\n"
-        f"Frames: {sent:,} sent, {answered:,} answered, {drawn:,} in the video\n"
+        f"Frames: {frames.sent:,} sent, {frames.answered:,} answered, "
+        f"{frames.drawn:,} in the video\n"
         f"Boxes:  {boxes.boxes:,} sent, {boxes.kept:,} kept, {boxes.rejected:,} rejected"
     )
 

@@ -159,8 +159,8 @@ def add_scenes(
     args: argparse.Namespace, recordings: list[Recording], model: Model | None = None
 ) -> list[Recording]:
     """Add scene probabilities where `model` needs them, or to train on if a classifier is named."""
-    from ctx_verifier.images.scene import SceneClassifier
-    from ctx_verifier.images.source import with_scenes
+    from ctx_verifier.images.scene import SceneClassifier, with_scenes
+    from ctx_verifier.images.source import ImageFolder
 
     size = model.scene_size if model else None
     if size == 0 and args.scene_model:
@@ -175,7 +175,9 @@ def add_scenes(
             f"{args.scene_model}: has {classifier.size} classes, but the model was trained with "
             f"a classifier of {size}"
         )
-    return with_scenes(recordings, args.images, classifier, progress=show_progress())
+    return with_scenes(
+        recordings, ImageFolder(args.images, recordings), classifier, progress=show_progress()
+    )
 
 
 def add_verifier_options(parser: argparse.ArgumentParser, model_help: str | None = None) -> None:

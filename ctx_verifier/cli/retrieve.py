@@ -160,8 +160,9 @@ def _tiles(
     """The query, then the hits. A frame without an image has its boxes drawn on grey."""
     import numpy as np
 
+    from ctx_verifier.images.decode import read_image
     from ctx_verifier.images.overlay import Tile
-    from ctx_verifier.images.source import ImageFolder, read_image
+    from ctx_verifier.images.source import ImageFolder
 
     folder = ImageFolder(images, recordings) if images else None
     ranked = [(f"{rank}: {hit.distance:.4f}", hit.pair) for rank, hit in enumerate(hits, 1)]

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from ctx_verifier.errors import InputError
 from ctx_verifier.frames import Detections
-from ctx_verifier.images.overlay import Pixels
+from ctx_verifier.images.decode import Pixels
 
 Detector = Callable[[Pixels], Detections]
 """Takes a (height, width, 3) BGR image; gives boxes in its pixels, with scores from 0 to 1."""
@@ -26,7 +26,7 @@ class HogDetector:
 
     # The share of the 64x128 window that is background on each side of the person.
     _BORDER = np.array([12 / 64, 12 / 128])
-    _MAX_HEIGHT = 480
+    _MAX_HEIGHT = 480  # taller images are scaled down, for speed
 
     def __init__(self, min_score: float) -> None:
         if not hasattr(cv2, "HOGDescriptor"):

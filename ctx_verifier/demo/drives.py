@@ -1,23 +1,18 @@
-"""What there is to play, as a stream of messages: the generated street, KITTI files or a bag."""
+"""What there is to play, as messages on the demo's topics: the street, KITTI files or a bag."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+from std_msgs.msg import Header
+from vision_msgs.msg import Detection2DArray, LabelInfo
 
-from ctx_verifier.demo.messages import (
-    CAMERA_INFO,
-    COMPRESSED,
-    DETECTIONS,
-    FRAME_ID,
-    IMAGE,
-    LABEL_INFO,
-    camera_messages,
-)
 from ctx_verifier.demo.street import street_actors, street_recording
 from ctx_verifier.demo.street_picture import paint
 from ctx_verifier.errors import InputError
@@ -26,16 +21,45 @@ from ctx_verifier.formats.kitti.sequence import KittiSequence
 from ctx_verifier.formats.read_options import ReadOptions
 from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.frames import Camera, Frame
-from ctx_verifier.images.overlay import Pixels
-from ctx_verifier.messages import cdr
-from ctx_verifier.messages.stream import FrameReader
+from ctx_verifier.images.decode import Pixels
+from ctx_verifier.messages.codec import NANOSECONDS
+from ctx_verifier.messages.stream import DEFAULT_CODEC, CameraStream
 from ctx_verifier.recordings import Recording
+from ctx_verifier.ros.image_process import image_message
+
+FRAME_ID = "camera"
+DETECTIONS, IMAGE, COMPRESSED = "detections", "image", "image/compressed"
+CAMERA_INFO, LABEL_INFO = "camera_info", "label_info"
+RECORDED = "recorded"  # the recorder tells the source there that a frame is done
+TYPES = {
+    DETECTIONS: Detection2DArray,
+    IMAGE: Image,
+    COMPRESSED: CompressedImage,
+    CAMERA_INFO: CameraInfo,
+    LABEL_INFO: LabelInfo,
+}
 
 GENERATED = "generated street, not real data"
-_GREY = 64
+_GREY = 64  # of the image under boxes that have none
 
-Event = tuple[float, str, Any]
-"""A time in seconds, a topic, and a message or its bytes."""
+
+def camera_messages(pixels: Pixels, stamp_ns: int) -> dict[str, Any]:
+    """What an uncalibrated camera publishes for a BGR image, by topic."""
+    header = Header(frame_id=FRAME_ID)
+    header.stamp.sec, header.stamp.nanosec = divmod(stamp_ns, NANOSECONDS)
+    height, width = pixels.shape[:2]
+    return {
+        CAMERA_INFO: CameraInfo(header=header, width=width, height=height),
+        IMAGE: image_message(pixels, header),
+    }
+
+
+class Event(NamedTuple):
+    """A message, or its bytes, to publish at a time of the recording."""
+
+    seconds: float
+    topic: str
+    message: Any
 
 
 @dataclass(frozen=True)
@@ -69,7 +93,7 @@ def _generated() -> Drive:
     recording, actors = street_recording(), street_actors()
 
     def events() -> Iterator[Event]:
-        return _shown((frame, paint(actors, frame.stamp or 0)) for frame in recording.frames)
+        return _events((frame, paint(actors, frame.stamp or 0)) for frame in recording.frames)
 
     return Drive(GENERATED, range(len(recording.frames)), events, recording)
 
@@ -79,57 +103,70 @@ def _kitti(path: Path, labels: Path | None, images: Path | None, options: ReadOp
         path /= "detections"
     sequence = KittiSequence(path, labels, images, options)
     if not images:
-        beside = (folder / "image_02" for folder in path.absolute().parents[:3])
-        if images := next((f for f in beside if (f / sequence.recording.name).is_dir()), None):
-            sequence = KittiSequence(path, labels, images, options)
+        for folder in path.absolute().parents[:3]:
+            if (folder / "image_02" / sequence.recording.name).is_dir():
+                sequence = KittiSequence(path, labels, folder / "image_02", options)
+                break
     blank = _blank(sequence.camera, path)
 
     def events() -> Iterator[Event]:
         shots = map(sequence.shot, sequence.numbers)
-        return _shown((frame, blank if pixels is None else pixels) for frame, pixels in shots)
+        return _events((frame, blank if pixels is None else pixels) for frame, pixels in shots)
 
     labelled = sequence.recording if labels else None
     return Drive(f"sequence {sequence.recording.name}", sequence.numbers, events, labelled)
 
 
-def _shown(shots: Iterable[tuple[Frame, Pixels]]) -> Iterator[Event]:
+def _events(shots: Iterable[tuple[Frame, Pixels]]) -> Iterator[Event]:
     for frame, pixels in shots:
         seconds = frame.stamp or 0
-        stamp_ns = round(seconds * cdr.NANOSECONDS)
+        stamp_ns = round(seconds * NANOSECONDS)
         for topic, message in camera_messages(pixels, stamp_ns).items():
-            yield seconds, topic, message
-        yield seconds, DETECTIONS, cdr.encode(frame.detections, stamp_ns, FRAME_ID)
+            yield Event(seconds, topic, message)
+        yield Event(seconds, DETECTIONS, DEFAULT_CODEC.encode(frame.detections, stamp_ns, FRAME_ID))
 
 
 def _bag(path: Path, labels: Path | None, options: ReadOptions) -> Drive:
     # Imported here, as rosbags is slow to load and missing from apt.
-    from ctx_verifier.formats.bag import read as bags
-    from ctx_verifier.formats.bag.read import Follower
+    from ctx_verifier.formats.bag import message_types
+    from ctx_verifier.formats.bag.read import open_bag
 
-    wanted, reader = options.bag or BagOptions(), FrameReader(camera=options.camera)
-    with bags.open_bag(path) as bag:
+    wanted = options.bag or BagOptions()
+    stream = CameraStream(wanted.class_names, camera=options.camera)
+    with open_bag(path) as bag:
         detections = bag.detection_topic(wanted.topic)
-        count, camera = bag.count(detections), bag.camera_topics(detections, wanted.camera_topic)
-        described = Follower(bag, detections, wanted, reader).topics
-        firsts = [next(bag.messages([topic])) for topic in described]
-    routes = {topic: CAMERA_INFO if topic in camera.values() else LABEL_INFO for topic in described}
-    image_topic = (
-        IMAGE if bags.IMAGE in camera or bags.COMPRESSED_IMAGE not in camera else COMPRESSED
-    )
-    images = camera.get(bags.IMAGE) or camera.get(bags.COMPRESSED_IMAGE)
-    routes |= {detections: DETECTIONS} | ({images: image_topic} if images else {})
-    blank = _blank(reader.camera, path)
+        count = bag.count(detections)
+        camera = bag.camera_topics(detections, wanted.camera_topic)
+        info_topics = bag.describe(stream, detections, wanted)
+        first_info = [
+            record for topic in info_topics if (record := bag.take_first_info(stream, topic))
+        ]
+    blank = _blank(stream.camera, path)
+
+    # From the bag's topics to the demo's.
+    routes = {detections: DETECTIONS}
+    for topic in info_topics:
+        routes[topic] = CAMERA_INFO if topic in camera.values() else LABEL_INFO
+    raw, compressed = camera.get(message_types.IMAGE), camera.get(message_types.COMPRESSED_IMAGE)
+    image_topic = COMPRESSED if compressed and not raw else IMAGE
+    if images := raw or compressed:
+        routes[images] = image_topic
 
     def events() -> Iterator[Event]:
-        with bags.open_bag(path) as bag:
-            for index, (topic, time_ns, data) in enumerate(bag.messages(routes)):
-                seconds = time_ns / cdr.NANOSECONDS
+        with open_bag(path) as bag:
+            for index, record in enumerate(bag.records(routes)):
+                seconds = record.time / NANOSECONDS
                 if index == 0:  # a recorder often gets detections before what describes them
-                    yield seconds, CAMERA_INFO, camera_messages(blank, 0)[CAMERA_INFO]
-                    yield from ((seconds, routes[name], first) for name, _, first in firsts)
-                if topic == detections and not images:
-                    yield seconds, IMAGE, camera_messages(blank, cdr.decode(data).stamp_ns)[IMAGE]
-                yield seconds, routes[topic], bytes(data)
+                    yield Event(seconds, CAMERA_INFO, camera_messages(blank, 0)[CAMERA_INFO])
+                    for info in first_info:
+                        yield Event(seconds, routes[info.topic], bytes(info.data))
+                if record.topic in info_topics and not bag.take_info(stream, record):
+                    continue  # in the node's queue, a damaged one could displace a good one
+                if record.topic == detections and not images:
+                    with suppress(InputError):  # damaged detections are played with no image
+                        stamp_ns = bag.codec(detections).decode(record.data).stamp_ns
+                        yield Event(seconds, IMAGE, camera_messages(blank, stamp_ns)[IMAGE])
+                yield Event(seconds, routes[record.topic], bytes(record.data))
 
     labelled = read_recordings(path, labels, options)[0] if labels else None
     return Drive(f"bag {bag_name(path)}", range(count), events, labelled, image_topic)

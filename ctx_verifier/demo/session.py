@@ -2,32 +2,33 @@
 
 from __future__ import annotations
 
+import ctypes
 import logging
 import os
 import shutil
 import signal
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import rclpy
 from rclpy.signals import SignalHandlerOptions
 from tqdm import tqdm
 
-from ctx_verifier.demo.children import Child
-from ctx_verifier.demo.recorder import Recorder
-from ctx_verifier.demo.transcript import Transcript
+from ctx_verifier.demo.recorder import DIAGNOSTICS, Recorder, Transcript
 from ctx_verifier.demo.video import Video, show, with_banner
 from ctx_verifier.errors import InputError
-from ctx_verifier.formats.read_options import with_options
-from ctx_verifier.images.overlay import Pixels
-from ctx_verifier.ros.isolation import isolate
-from ctx_verifier.ros.main import profile_variable
+from ctx_verifier.images.decode import Pixels
+from ctx_verifier.ros.main import isolate, profile_variable
 
-# The node's remarks on a source that is not up yet, or that waits for a slow detector.
-_EXPECTED = ("the overlay needs images", "no image arrives")
+_GRACE_SECONDS = 3.0  # for a process to end before it is killed
+_PR_SET_PDEATHSIG = 1
 
 _PROFILE = "config/fastdds_big_images.xml"
 _SHARED_MEMORY = Path("/dev/shm")
@@ -36,17 +37,72 @@ _PROFILE_NEEDS_BYTES = 256 << 20
 _log = logging.getLogger(__name__)
 
 
+class Command(NamedTuple):
+    """A process to start: what errors call it, and the arguments of `python -m`."""
+
+    name: str
+    arguments: Sequence[str]
+
+
+class Child:
+    """A process of the demo. None outlives it."""
+
+    def __init__(self, command: Command, ros_arguments: Sequence[str]) -> None:
+        self.name = command.name
+        self._stderr = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", *command.arguments, *ros_arguments, "--disable-stdout-logs"],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=self._stderr,
+            start_new_session=True,  # Ctrl-C is for the demo, which then ends its children
+            preexec_fn=_end_with_parent,
+        )
+
+    @property
+    def status(self) -> int | None:
+        """The exit status; None while it runs."""
+        return self._process.poll()
+
+    def failure(self) -> str:
+        """Why it has ended, in one line."""
+        status = self.status or 0
+        if status < 0:
+            return f"the {self.name} was ended by {signal.Signals(-status).name}"
+        self._stderr.seek(0)
+        last_line = self._stderr.read().strip().rpartition("\n")[2]
+        if error := last_line.partition(": error: ")[2]:  # as `run_executable` ends
+            return error
+        return f"the {self.name} ended with status {status}: {last_line}".removesuffix(": ")
+
+    def close(self) -> None:
+        """End it: by asking, and then by force, along with any process that it has started."""
+        self._process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_GRACE_SECONDS)
+        if self.status is None:
+            os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+        self._stderr.close()
+
+
+def _end_with_parent() -> None:
+    """A demo that is killed cannot clean up, and must not leave a camera running."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+
+
 @dataclass(frozen=True)
 class Plan:
     """What to run.
 
-    commands: the name, module and arguments of the verifier, then any detector, then the source.
+    commands: the verifier, then any detector, then the source.
     frames: how many will be played; None for a camera, which the user may stop at any time.
     timeout, start_timeout: the seconds that a frame, and the first frame, may take.
     """
 
     title: str
-    commands: Sequence[tuple[str, str, Sequence[str]]]
+    commands: Sequence[Command]
     frames: int | None
     timeout: float
     start_timeout: float
@@ -54,8 +110,16 @@ class Plan:
     progress: bool
 
 
-def record(plan: Plan, transcript: Transcript, video_path: Path) -> tuple[int, int, int]:
-    """Run the plan; return the number of frames that were sent, answered and drawn."""
+class FrameCounts(NamedTuple):
+    """How many frames the source sent, the verifier answered, and the video holds."""
+
+    sent: int
+    answered: int
+    drawn: int
+
+
+def record(plan: Plan, transcript: Transcript, video_path: Path) -> FrameCounts:
+    """Run the plan, writing its boxes to the transcript and its overlay to a video."""
     video = Video(video_path)
     with ExitStack() as stack:
         stops = stack.enter_context(_stop_requests())
@@ -70,24 +134,24 @@ def record(plan: Plan, transcript: Transcript, video_path: Path) -> tuple[int, i
         _make_room_for_images()
         # A robot on this machine may happen to use the domain: keep off its topics.
         apart = ["--ros-args", "-r", f"__ns:=/ctx_verifier_demo_{os.getpid()}"]
-        children = [
-            stack.enter_context(closing(Child(name, module, [*arguments, *apart])))
-            for name, module, arguments in plan.commands
-        ]
+        apart += ["-r", f"/diagnostics:={DIAGNOSTICS}"]
+        children = [stack.enter_context(closing(Child(each, apart))) for each in plan.commands]
         rclpy.init(args=apart, signal_handler_options=SignalHandlerOptions.NO)
         stack.callback(rclpy.shutdown)
-        recorder = stack.enter_context(closing(Recorder(transcript.add, draw, len(children) - 1)))
+        image_listeners = len(children) - 1  # all but the source
+        recorder = stack.enter_context(closing(Recorder(transcript.add, draw, image_listeners)))
         _watch(plan, children, recorder, lambda: bool(stops))
-        warnings = [text for text in children[0].warnings() if not text.startswith(_EXPECTED)]
+        recorder.await_diagnostics()
 
     if stops and (plan.frames is not None or not video.frames):
         raise KeyboardInterrupt
     if not video.frames:
-        raise InputError(f"the verifier drew no overlay: {'; '.join(warnings) or 'no image came'}")
+        cause = "; ".join(recorder.problems) or "no image came"
+        raise InputError(f"the verifier drew no overlay: {cause}")
     video.close()
-    for warning in warnings:
-        _log.warning("%s", with_options(warning))
-    return recorder.sent, recorder.answered, video.frames
+    for problem in recorder.problems:
+        _log.warning("%s", problem)
+    return FrameCounts(recorder.sent, recorder.answered, video.frames)
 
 
 def _make_room_for_images() -> None:
@@ -133,8 +197,7 @@ def _stall(children: Sequence[Child], recorder: Recorder, seconds: float) -> str
         silent = f"the {names} sent nothing after frame {recorder.sent}"
     else:
         silent = f"the {', '.join(child.name for child in children)} and recorder did not connect"
-    causes = [text for text in verifier.warnings() if not text.startswith(_EXPECTED)]
-    return "; ".join([f"{silent} within {seconds:g} s (see --timeout)", *causes[-1:]])
+    return "; ".join([f"{silent} within {seconds:g} s (see --timeout)", *recorder.problems[-1:]])
 
 
 @contextmanager

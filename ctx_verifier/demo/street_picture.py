@@ -20,7 +20,7 @@ from ctx_verifier.demo.street import (
     project,
 )
 from ctx_verifier.frames import KITTI_CAMERA
-from ctx_verifier.images.overlay import Pixels
+from ctx_verifier.images.decode import Pixels
 
 Colour = tuple[float, ...]
 Span = tuple[float, float]

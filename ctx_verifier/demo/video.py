@@ -12,12 +12,13 @@ import numpy as np
 
 from ctx_verifier.errors import InputError
 from ctx_verifier.frames import KITTI_FPS
-from ctx_verifier.images.overlay import KEPT, PASSED, REJECTED, Pixels
+from ctx_verifier.images.decode import Pixels
+from ctx_verifier.images.overlay import KEPT, PASSED, REJECTED
 
 _BANNER_HEIGHT = 28
 _FONT, _FONT_SCALE = cv2.FONT_HERSHEY_SIMPLEX, 0.5
 _LEGEND = {"not judged": PASSED, "rejected": REJECTED, "kept": KEPT}
-_FRAMES_TO_TIME = 6
+_FRAMES_TO_TIME = 6  # the stamps of so many frames give the video's rate
 _WINDOW = "ctx_verifier"
 _QUIT_KEYS = (ord("q"), 27)
 

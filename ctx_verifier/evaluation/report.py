@@ -16,7 +16,8 @@ from ctx_verifier.evaluation.evaluate import Comparison, images_by_stage
 from ctx_verifier.evaluation.matching import BOX_RULES, TRUE, match
 from ctx_verifier.evaluation.metrics import LabelledFrame, Ranking, precision_envelope, rank
 from ctx_verifier.evaluation.tables import Table, caveats, scope, tables
-from ctx_verifier.images.source import ImageFolder, read_image
+from ctx_verifier.images.decode import read_image
+from ctx_verifier.images.source import ImageFolder
 from ctx_verifier.model import Model
 from ctx_verifier.verdict import Verdict
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
 
 # Real boxes stick out of their image, but their centres rarely do.
 _MAX_SHARE_OUTSIDE = 0.05
-_PARAMETER = re.compile(r"\b(class_names|image_size|network_size|network_fit|score_scale)\b")
 
 _log = logging.getLogger(__name__)
 
@@ -103,12 +101,6 @@ def _advice(notice: notices.Notice) -> str | None:
         case notices.ClassNumbers():
             return "set --class-names (coco80, coco91, voc or a list)"
     return None
-
-
-def with_options(notice: str) -> str:
-    """A line of the node's log, with the command line's options in place of its parameters."""
-    notice = re.sub(r"network_size to \[(\d+), (\d+)\]", r"network_size to \1x\2", notice)
-    return _PARAMETER.sub(lambda name: "--" + name[0].replace("_", "-"), notice)
 
 
 def unpadded(name: str) -> str:

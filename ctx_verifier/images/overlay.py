@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ctx_verifier.arrays import Bools
 from ctx_verifier.atomic import atomic_output
-from ctx_verifier.frames import Detections
+from ctx_verifier.frames import Camera, Detections
+from ctx_verifier.images.decode import Pixels
+from ctx_verifier.images.source import MAX_RECENT_IMAGES, FrameKey, RecentImages
 from ctx_verifier.verdict import Verdict
-
-Pixels = NDArray[np.uint8]
 
 # Blue, green, red. Orange and blue stay apart for colour-blind eyes.
 KEPT, REJECTED, PASSED = (255, 190, 60), (0, 110, 255), (190, 190, 190)
-_MAX_NAME = 24
+_MAX_NAME = 24  # letters of a class name in a caption
+
+IMAGE_WAIT_SECONDS = 0.5  # how long a drawing waits for its image
+_MAX_DRAWINGS = 16  # how many may wait at once
 
 # The layout of a contact sheet, in pixels.
 _TILE_WIDTH, _TITLE_HEIGHT, _TILE_GAP = 520, 22, 4
@@ -34,6 +37,24 @@ class Mark:
     box: list[float]
     colour: tuple[int, int, int]
     caption: str
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """The marks of one frame, in the pixels of `camera` if that is known."""
+
+    stamp_ns: int
+    marks: list[Mark]
+    camera: Camera | None
+
+    def draw_on(self, image: Pixels) -> Pixels:
+        """A copy of the image with the marks, scaled if it is a preview of another size."""
+        if self.camera is None:
+            return draw_marks(image, self.marks)
+        height, width = image.shape[:2]
+        zoom = np.array([width / self.camera.width, height / self.camera.height] * 2)
+        scaled = [replace(mark, box=(zoom * mark.box).tolist()) for mark in self.marks]
+        return draw_marks(image, scaled)
 
 
 def marks_of(verdict: Verdict) -> list[Mark]:
@@ -90,11 +111,56 @@ def _draw_caption(canvas: Pixels, taken: Bools, mark: Mark, box: list[int]) -> N
         area = np.s_[top : top + tall, left : left + wide]
         if not taken[area].any():
             taken[area], canvas[area] = True, mark.colour
-            tether = np.s_[min(top, y1) : max(top, y2), x1]
-            canvas[tether][~taken[tether]] = mark.colour
+            leader_line = np.s_[min(top, y1) : max(top, y2), x1]
+            canvas[leader_line][~taken[leader_line]] = mark.colour
             origin = (left + 1, top + down + 2)
             cv2.putText(canvas, caption, origin, font, scale, (0, 0, 0), 1, cv2.LINE_AA)
             return
+
+
+class DrawingQueue:
+    """Holds drawings until their images have come.
+
+    A drawing goes on the image with its stamp or, behind a detector that does not copy stamps, on
+    the latest image.
+    """
+
+    def __init__(self, images: RecentImages) -> None:
+        self._images = images
+        self._waiting: deque[tuple[float, Drawing]] = deque(maxlen=_MAX_DRAWINGS)
+        self._unmatched: deque[int] = deque(maxlen=MAX_RECENT_IMAGES)  # stamps that were given up
+        self._stamps_match: bool | None = None  # None while that is unknown
+
+    def add(self, drawing: Drawing, now: float) -> None:
+        """Queue a drawing; the oldest gives way when too many wait."""
+        self._waiting.append((now, drawing))
+
+    def image_arrived(self, stamp_ns: int) -> None:
+        """An image that was given up but was only late makes it worth waiting again."""
+        if self._stamps_match is False and stamp_ns in self._unmatched:
+            self._stamps_match = None
+
+    def next_ready(self, now: float) -> tuple[FrameKey, Drawing] | None:
+        """The oldest drawing that is ready, and the image to draw it on."""
+        stamps = self._images.messages
+        while self._waiting:
+            since, drawing = self._waiting[0]
+            if drawing.stamp_ns in stamps:
+                self._waiting.popleft()
+                self._stamps_match = True
+                return FrameKey(stamp_ns=drawing.stamp_ns), drawing
+            overtaken = any(later.stamp_ns in stamps for _, later in self._waiting)
+            out_of_time = now - since > IMAGE_WAIT_SECONDS or len(self._waiting) == _MAX_DRAWINGS
+            if not (overtaken or out_of_time or self._stamps_match is False):
+                return None
+            self._waiting.popleft()
+            self._unmatched.append(drawing.stamp_ns)
+            if self._stamps_match or overtaken or not stamps:
+                self._stamps_match = None  # its image was lost; on another it would mislead
+            else:
+                self._stamps_match = False
+                return FrameKey(stamp_ns=next(reversed(stamps))), drawing
+        return None
 
 
 class Tile(NamedTuple):

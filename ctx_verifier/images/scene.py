@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ctx_verifier.arrays import Floats
 from ctx_verifier.errors import InputError
+from ctx_verifier.images.decode import Pixels
+from ctx_verifier.images.source import FrameKey, ImageSource
+from ctx_verifier.recordings import Recording
 
+# The input of a network that was trained on ImageNet or Places: its size, and its RGB statistics.
 _SIDE = 224
 _MEAN = np.array([0.485, 0.456, 0.406], dtype=np.float32)[:, None, None]
 _DEVIATION = np.array([0.229, 0.224, 0.225], dtype=np.float32)[:, None, None]
@@ -36,7 +40,7 @@ class SceneClassifier:
                 f"1x3x{_SIDE}x{_SIDE} image ({' '.join(str(error.err).split())})"
             ) from error
 
-    def __call__(self, image: NDArray[Any]) -> Floats:
+    def __call__(self, image: Pixels) -> Floats:
         """(size,) probabilities for a whole (height, width, 3) 8-bit BGR image."""
         import cv2
 
@@ -44,6 +48,33 @@ class SceneClassifier:
         rgb = small.transpose(2, 0, 1)[::-1] / np.float32(255)
         self._network.setInput(np.ascontiguousarray((rgb - _MEAN) / _DEVIATION)[None])
         output: Floats = self._network.forward().ravel().astype(np.float64)
-        if output.min() < 0 or abs(output.sum() - 1) > 1e-3:
+        if output.min() < 0 or abs(output.sum() - 1) > 1e-3:  # logits
             output = np.exp(output - output.max())
         return output / float(output.sum())
+
+
+def with_scenes(
+    recordings: Sequence[Recording],
+    images: ImageSource,
+    classify: Callable[[Pixels], Floats],
+    *,
+    progress: bool = False,
+) -> list[Recording]:
+    """The recordings with the scene probabilities of every frame that has a box."""
+    from tqdm import tqdm  # here, as the node has no use for it
+
+    wanted = []  # first, so that a missing image is reported before the slow part
+    for drive, recording in enumerate(recordings):
+        for index, frame in enumerate(recording.frames):
+            if len(frame.detections):
+                name = recording.frame_names[index] if recording.frame_names else str(index)
+                key = FrameKey(recording.name, name)
+                if key not in images:
+                    raise InputError(f"{images}: has no image for frame {name} of {recording.name}")
+                wanted.append((drive, index, key))
+    frames = [list(recording.frames) for recording in recordings]
+    for drive, index, key in tqdm(
+        wanted, "scenes", unit="image", leave=False, disable=not progress
+    ):
+        frames[drive][index] = replace(frames[drive][index], scene=classify(images.image_at(key)))
+    return [replace(old, frames=new) for old, new in zip(recordings, frames, strict=True)]

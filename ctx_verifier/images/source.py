@@ -1,21 +1,39 @@
-"""The images that go with recordings, and their scene probabilities."""
+"""Where a frame's image comes from: a folder of files, or a camera's messages."""
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-from tqdm import tqdm
-
-from ctx_verifier.arrays import Floats
 from ctx_verifier.errors import InputError
+from ctx_verifier.images.decode import Pixels, read_image
 from ctx_verifier.recordings import Recording
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff")
+
+# How many image messages are kept. More would serve a slower detector, and take more memory.
+MAX_RECENT_IMAGES = 32
+_MAX_RECENT_BYTES = 48 << 20
+
+
+class FrameKey(NamedTuple):
+    """Which frame is meant. Files go by `recording` and `name`, and messages by `stamp_ns`."""
+
+    recording: str = ""
+    name: str = ""
+    stamp_ns: int = 0
+
+
+class ImageSource(Protocol):
+    """The images of frames. `str()` names the source to the user."""
+
+    def __contains__(self, frame: FrameKey) -> bool:
+        """Whether the frame has an image, without decoding it."""
+
+    def image_at(self, frame: FrameKey) -> Pixels:
+        """The image of a frame that has one. Raises InputError if it cannot be decoded."""
 
 
 class ImageFolder:
@@ -32,15 +50,31 @@ class ImageFolder:
         self._flat = len(recordings) <= 1 or not timed
         self._listings: dict[Path, dict[int | str, Path]] = {}
 
+    def __str__(self) -> str:
+        return str(self.root)
+
+    def __contains__(self, frame: FrameKey) -> bool:
+        return self.find(frame.recording, frame.name) is not None
+
+    def image_at(self, frame: FrameKey) -> Pixels:
+        path = self.find(frame.recording, frame.name)
+        if path is None:
+            raise KeyError(frame)
+        return read_image(path)
+
     def find(self, recording: str, frame: str) -> Path | None:
-        """The image of a frame, given by its number or file name; None if there is none."""
+        """The image file of a frame, given by its number or file name; None if there is none."""
         name = Path(frame)
-        inside = not name.is_absolute() and ".." not in name.parts
         key = _key(name.stem if name.suffix.lower() in IMAGE_SUFFIXES else name.name)
         folders = [self.root / recording]
         if self._flat:
-            folders += [self.root / name.parent] * inside + [self.root]
-        return next(filter(None, (self._listing(folder).get(key) for folder in folders)), None)
+            if not name.is_absolute() and ".." not in name.parts:  # it must stay inside the root
+                folders.append(self.root / name.parent)
+            folders.append(self.root)
+        for folder in folders:
+            if path := self._listing(folder).get(key):
+                return path
+        return None
 
     def _listing(self, folder: Path) -> dict[int | str, Path]:
         if folder not in self._listings:
@@ -56,37 +90,23 @@ def _key(stem: str) -> int | str:
     return int(stem) if stem.isdecimal() else stem
 
 
-def read_image(path: Path) -> NDArray[Any]:
-    """An image file as 8-bit BGR."""
-    import cv2
+class RecentImages:
+    """The latest image messages of one topic, by stamp. Each is decoded only when asked for."""
 
-    content = np.frombuffer(path.read_bytes(), dtype=np.uint8)
-    image = cv2.imdecode(content, cv2.IMREAD_COLOR) if content.size else None
-    if image is None:
-        raise InputError(f"{path}: not an image that OpenCV can read")
-    return image
+    def __init__(self, decode: Callable[[Any], Pixels]) -> None:
+        self.messages: OrderedDict[int, Any] = OrderedDict()  # the newest last
+        self._decode = decode
 
+    def __contains__(self, frame: FrameKey) -> bool:
+        return frame.stamp_ns in self.messages
 
-def with_scenes(
-    recordings: Sequence[Recording],
-    images: Path,
-    classify: Callable[[NDArray[Any]], Floats],
-    *,
-    progress: bool = False,
-) -> list[Recording]:
-    """The recordings with the scene probabilities of every frame that has a box."""
-    folder = ImageFolder(images, recordings)
-    wanted = []
-    for drive, recording in enumerate(recordings):
-        for index, frame in enumerate(recording.frames):
-            if len(frame.detections):
-                name = recording.frame_names[index] if recording.frame_names else str(index)
-                if (path := folder.find(recording.name, name)) is None:
-                    raise InputError(f"{images}: has no image for frame {name} of {recording.name}")
-                wanted.append((drive, index, path))
-    frames = [list(recording.frames) for recording in recordings]
-    for drive, index, path in tqdm(
-        wanted, "scenes", unit="image", leave=False, disable=not progress
-    ):
-        frames[drive][index] = replace(frames[drive][index], scene=classify(read_image(path)))
-    return [replace(old, frames=new) for old, new in zip(recordings, frames, strict=True)]
+    def image_at(self, frame: FrameKey) -> Pixels:
+        return self._decode(self.messages[frame.stamp_ns])
+
+    def add(self, stamp_ns: int, message: Any, size: int) -> None:
+        """Keep a message of `size` bytes, in place of the oldest. There is always room for two."""
+        self.messages[stamp_ns] = message
+        self.messages.move_to_end(stamp_ns)
+        room = min(MAX_RECENT_IMAGES, 2 + _MAX_RECENT_BYTES // max(size, 1))
+        while len(self.messages) > room:
+            self.messages.popitem(last=False)

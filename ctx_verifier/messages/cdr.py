@@ -19,18 +19,17 @@ import numpy as np
 from ctx_verifier.arrays import Bools, Floats
 from ctx_verifier.errors import InputError
 from ctx_verifier.frames import Detections
-
-NANOSECONDS = 10**9
+from ctx_verifier.messages.codec import NANOSECONDS, Codec
 
 _BYTE_ORDERS = {b"\x00\x01": "<", b"\x00\x00": ">"}
-_HYPOTHESIS_WORDS = 88
-_BOX_WORDS = 10
+_HYPOTHESIS_WORDS = 88  # its 44 doubles
+_BOX_WORDS = 10  # its 5 doubles
 # The score and the quaternion's w; the box and the length of the id.
 _READERS = {
     order: (struct.Struct(order + "d48xd").unpack_from, struct.Struct(order + "5dI").unpack_from)
     for order in "<>"
 }
-_POSE = np.arange(1, 8)
+_POSE = np.arange(1, 8)  # the position and the quaternion, in doubles after the score
 _NOT_THIS_LAYOUT = (
     "the bytes are not a vision_msgs 4 Detection2DArray: they are cut short, or have an older "
     "layout such as ROS 2 Foxy's"
@@ -38,13 +37,8 @@ _NOT_THIS_LAYOUT = (
 
 
 @dataclass(eq=False)
-class Message:
-    """A decoded message. Each array has a row for each detection, about its best hypothesis.
-
-    boxes: (n, 4) corners, in the detector's pixels; a rotated box gives the upright one around it.
-    scores: NaN where there is no hypothesis.
-    class_ids: the undecoded text; empty where there is no hypothesis.
-    """
+class CdrMessage:
+    """A `codec.Message` that remembers where its fields lie, to rewrite them in place."""
 
     data: bytes
     stamp_ns: int
@@ -54,15 +48,10 @@ class Message:
     _words: memoryview
     _doubles: Floats
     _starts: list[int]  # the word at which each detection starts, and the last one ends
-    _box_words: list[int]
-    _score_at: list[int]  # by double
-    _oriented: bool
+    _box_words: list[int]  # the word at which each box starts
+    _score_at: list[int]  # the double that holds each best score
+    _oriented: bool  # whether any quaternion is set
     _hypotheses_at: dict[int, list[int]]  # the scores of detections that have none or several
-
-    @property
-    def stamp(self) -> float:
-        """The header's stamp in seconds."""
-        return self.stamp_ns / NANOSECONDS
 
     def id_of(self, row: int) -> bytes:
         """The `id` field of a detection."""
@@ -117,7 +106,7 @@ class Message:
         return b"".join(pieces)
 
 
-def decode(data: bytes) -> Message:
+def decode(data: bytes) -> CdrMessage:
     """Read a serialised Detection2DArray. Raises InputError if it is anything else."""
     try:
         return _decode(data, _BYTE_ORDERS[data[:2]])
@@ -125,7 +114,7 @@ def decode(data: bytes) -> Message:
         raise InputError(_NOT_THIS_LAYOUT) from None
 
 
-def _decode(data: bytes, order: str) -> Message:
+def _decode(data: bytes, order: str) -> CdrMessage:
     seconds, nanoseconds = struct.unpack_from(order + "iI", data, 4)
     words = np.frombuffer(data, order + "u4", len(data) >> 2).astype("I", copy=False).data
     doubles = np.frombuffer(data, order + "f8", (len(data) - 4) >> 3, 4)
@@ -161,12 +150,23 @@ def _decode(data: bytes, order: str) -> Message:
         box_words.append(word)
         word += _BOX_WORDS + 1 + ((size + 3) >> 2)
         starts.append(word)
-    if not 0 <= len(data) - (4 * word - (-size & 3)) < 8:
+    end = 4 * word - (-size & 3)  # the last id is not padded to a whole word
+    if not 0 <= len(data) - end < 8:  # a middleware may pad the message
         raise ValueError
-    boxes = np.array(corners, np.float64).reshape(-1, 4)
-    stamp_ns = seconds * NANOSECONDS + nanoseconds
-    layout = (words, doubles, starts, box_words, score_at, oriented, hypotheses_at)
-    return Message(data, stamp_ns, boxes, np.array(scores, np.float64), class_ids, *layout)
+    return CdrMessage(
+        data=data,
+        stamp_ns=seconds * NANOSECONDS + nanoseconds,
+        boxes=np.array(corners, np.float64).reshape(-1, 4),
+        scores=np.array(scores, np.float64),
+        class_ids=class_ids,
+        _words=words,
+        _doubles=doubles,
+        _starts=starts,
+        _box_words=box_words,
+        _score_at=score_at,
+        _oriented=oriented,
+        _hypotheses_at=hypotheses_at,
+    )
 
 
 def _after_string(words: memoryview, word: int) -> int:
@@ -231,3 +231,6 @@ def encode(detections: Detections, stamp_ns: int, frame_id: str = "") -> bytes:
         put(8, "5d", (x1 + x2) / 2, (y1 + y2) / 2, 0, x2 - x1, y2 - y1)
         put_string("")
     return bytes(data)
+
+
+CODEC = Codec("vision_msgs/msg/Detection2DArray", decode, encode)

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from ctx_verifier.arrays import Floats
 from ctx_verifier.errors import InputError
 from ctx_verifier.frames import Camera, canonical_class
-from ctx_verifier.messages.cdr import Message
+from ctx_verifier.messages.codec import Message
 from ctx_verifier.notices import ClassNumbers
 
 # By COCO's category id; a dash is an id that has no annotations.
@@ -36,8 +35,8 @@ CLASS_LISTS = {
 }
 
 NETWORK_FITS = ("stretch", "letterbox", "pad")
-_MAX_REMEMBERED = 4096
-_MAX_CLASS_NUMBER = 10**9
+_MAX_REMEMBERED = 4096  # cached class ids; bounds the memory that free-text labels take
+_MAX_CLASS_NUMBER = 10**9  # a larger class id is taken for a name
 
 
 def class_table(class_names: str | Sequence[str]) -> dict[int, str]:
@@ -52,18 +51,6 @@ def class_table(class_names: str | Sequence[str]) -> dict[int, str]:
     if len(class_names) == 1 and class_names[0].lower() in CLASS_LISTS:
         return dict(CLASS_LISTS[class_names[0].lower()])
     return {number: name.strip() for number, name in enumerate(class_names) if name.strip()}
-
-
-def camera_of(info: Any) -> Camera | None:
-    """The size of the images that a sensor_msgs/CameraInfo describes; None if it is left empty."""
-    width = (info.roi.width or info.width) // max(info.binning_x, 1)
-    height = (info.roi.height or info.height) // max(info.binning_y, 1)
-    return Camera(int(width), int(height)) if width and height else None
-
-
-def class_names_of(info: Any) -> dict[int, str]:
-    """The names by number in a vision_msgs/LabelInfo."""
-    return {int(entry.class_id): entry.class_name for entry in info.class_map}
 
 
 @dataclass(frozen=True)
@@ -112,7 +99,7 @@ class ClassNames:
         try:
             names = [self._names[class_id] for class_id in message.class_ids]
         except KeyError:
-            self._learn(message.class_ids)
+            self._cache_names(message.class_ids)
             names = [self._names[class_id] for class_id in message.class_ids]
         if not self._numbers or self._numbers.isdisjoint(names):
             return names, None
@@ -126,7 +113,7 @@ class ClassNames:
                     notice = ClassNumbers(listed=bool(self._table))
         return names, notice
 
-    def _learn(self, class_ids: list[bytes]) -> None:
+    def _cache_names(self, class_ids: list[bytes]) -> None:
         # ros_deep_learning sends the number as one raw byte; from then on b"1" means 49.
         raw = any(len(text) == 1 and text < b" " for text in class_ids)
         if len(self._names) > _MAX_REMEMBERED or (raw and not self._ids_are_bytes):

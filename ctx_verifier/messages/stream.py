@@ -1,9 +1,10 @@
-"""From the bytes of a Detection2DArray to those of its answer: what the node and bags share."""
+"""One camera's stream of messages, from bytes to frames to answers. The node and bags share it."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,10 +12,19 @@ from ctx_verifier.arrays import Floats
 from ctx_verifier.errors import InputError
 from ctx_verifier.frames import Camera, Detections, Frame
 from ctx_verifier.messages import cdr
+from ctx_verifier.messages.codec import NANOSECONDS, Codec, Message
 from ctx_verifier.messages.dialect import ClassNames, NetworkInput
 from ctx_verifier.notices import Notice, NotVerified, UnmappedBoxes
 from ctx_verifier.verdict import Verdict
 from ctx_verifier.verifier import Verifier
+
+DEFAULT_CODEC = cdr.CODEC
+CODECS = {codec.message_type: codec for codec in [cdr.CODEC]}
+
+# The messages that describe a stream.
+CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
+LABEL_INFO = "vision_msgs/msg/LabelInfo"
+_AFTER_STAMP = 12  # bytes of CDR header and stamp, which differ even when nothing else does
 
 
 @dataclass(eq=False)
@@ -36,22 +46,26 @@ class _Clock:
     def __init__(self) -> None:
         self._stamp: float | None = None
         self._arrival: float | None = None  # of the first message with that stamp
-        self._forgiven = 0
+        self._repeats_allowed = 0
 
     def time_of(self, stamp: float, arrival: float | None) -> float:
         if stamp != self._stamp:
             # Among stamps that advance, one repeat is a second look at the same image.
-            self._forgiven = 0 if self._stamp is None else 1
+            self._repeats_allowed = 0 if self._stamp is None else 1
             self._stamp, self._arrival = stamp, arrival
-        elif self._forgiven:
-            self._forgiven -= 1
+        elif self._repeats_allowed:
+            self._repeats_allowed -= 1
         elif arrival is not None and self._arrival is not None:
             return stamp + (arrival - self._arrival)
         return stamp
 
 
-class FrameReader:
-    """Reads one detector's stream of messages as frames."""
+class CameraStream:
+    """Reads one camera's detection messages as frames, and keeps what describes them.
+
+    camera: the image size: from the latest CameraInfo, else as given, else from an image.
+    needs_label_info: whether class names are to come from a LabelInfo, as none were given.
+    """
 
     def __init__(
         self,
@@ -59,23 +73,38 @@ class FrameReader:
         network: NetworkInput | None = None,
         camera: Camera | None = None,
         known_classes: Collection[str] = (),
+        codec: Codec = DEFAULT_CODEC,
     ) -> None:
+        self.codec = codec
+        self.camera = camera
+        self.needs_label_info = not class_names
+        self._size_is_stated = camera is not None
         self._known_classes = known_classes
+        self._names = ClassNames(class_names or {}, known_classes)
         self._network = network
         self._clock = _Clock()
-        self.set_class_names(class_names or {})
-        self.camera = camera
+        self._last_info: dict[str, bytes] = {}
 
-    def set_class_names(self, class_names: Mapping[int, str]) -> None:
-        """Say what class numbers mean from now on."""
-        self._names = ClassNames(class_names, self._known_classes)
+    def take_info(self, message_type: str, data: bytes, parse: Callable[[bytes], Any]) -> None:
+        """Use a serialised CameraInfo or LabelInfo. If `parse` raises, nothing changes."""
+        content = data[_AFTER_STAMP:]
+        if content == self._last_info.get(message_type):  # a camera repeats it with every frame
+            return
+        info = parse(data)
+        self._last_info[message_type] = content
+        if message_type == LABEL_INFO:
+            table = {int(entry.class_id): entry.class_name for entry in info.class_map}
+            self._names = ClassNames(table, self._known_classes)
+        elif camera := camera_of(info):
+            self.camera, self._size_is_stated = camera, True
 
-    def set_camera(self, camera: Camera | None) -> None:
-        """Say what size the images have from now on."""
-        self.camera = camera
+    def take_image_size(self, camera: Camera | None) -> None:
+        """Use the size of an image, unless a better source has given one."""
+        if camera and not self._size_is_stated:
+            self.camera = camera
 
     def read(
-        self, message: cdr.Message, arrival: float | None = None, scene: Floats | None = None
+        self, message: Message, arrival: float | None = None, scene: Floats | None = None
     ) -> Reading:
         """The frame in a message. `arrival`, in seconds, times it if stamps are empty or frozen."""
         names, unnamed = self._names.of(message)
@@ -86,8 +115,24 @@ class FrameReader:
         elif self._network:
             problems, usable = (*problems, UnmappedBoxes()), False
         detections = Detections(boxes, message.scores, names, message.poses())
-        frame = Frame(detections, self.camera, self._clock.time_of(message.stamp, arrival), scene)
-        return Reading(frame, problems, usable)
+        stamp = self._clock.time_of(message.stamp_ns / NANOSECONDS, arrival)
+        return Reading(Frame(detections, self.camera, stamp, scene), problems, usable)
+
+
+def camera_of(info: Any) -> Camera | None:
+    """The size of the images that a sensor_msgs/CameraInfo describes; None if it is left empty."""
+    width = (info.roi.width or info.width) // max(info.binning_x, 1)
+    height = (info.roi.height or info.height) // max(info.binning_y, 1)
+    return Camera(int(width), int(height)) if width and height else None
+
+
+class BoxCounts(NamedTuple):
+    """What became of a message's boxes. A rejected box is pruned unless pruning is off."""
+
+    total: int
+    passed: int
+    rejected: int = 0
+    pruned: int = 0
 
 
 @dataclass(eq=False)
@@ -100,9 +145,10 @@ class Answer:
     fault: True when that is due to an error, rather than to input that does not fit.
     """
 
+    codec: Codec
     verified: bytes
     notices: tuple[Notice, ...]
-    message: cdr.Message | None = None
+    message: Message | None = None
     verdict: Verdict | None = None
     fault: bool = False
 
@@ -110,15 +156,27 @@ class Answer:
     def rejected(self) -> bytes:
         """The message of the rejected boxes, made when asked for."""
         if self.message is None:
-            return cdr.encode(Detections([], [], []), 0)
+            return self.codec.encode(Detections([], [], []), 0, "")
         if self.verdict is None:
             scores = self.message.scores
             return self.message.rewrite(scores, np.zeros(len(scores), bool))
         return self.message.rewrite(self.verdict.scores, self.verdict.rejected)
 
+    def count_boxes(self) -> BoxCounts:
+        """How many boxes there were, and what became of them."""
+        total = 0 if self.message is None else len(self.message.scores)
+        if self.verdict is None:
+            return BoxCounts(total, passed=total)
+        return BoxCounts(
+            total,
+            passed=total - int(np.count_nonzero(self.verdict.judged)),
+            rejected=int(np.count_nonzero(self.verdict.rejected)),
+            pruned=total - int(np.count_nonzero(self.verdict.keep)),
+        )
+
 
 class MessageVerifier:
-    """Answers each serialised Detection2DArray of one stream, whatever it holds."""
+    """Answers each serialised message of one `stream`, whatever it holds."""
 
     def __init__(
         self,
@@ -126,33 +184,35 @@ class MessageVerifier:
         class_names: Mapping[int, str] | None = None,
         network: NetworkInput | None = None,
         camera: Camera | None = None,
+        codec: Codec = DEFAULT_CODEC,
     ) -> None:
         self.verifier = verifier
-        self.reader = FrameReader(class_names, network, camera, verifier.model.classes)
+        self.stream = CameraStream(class_names, network, camera, verifier.model.classes, codec)
 
     def answer(
         self, data: bytes, arrival: float | None = None, scene: Floats | None = None
     ) -> Answer:
         """Verify one message. Never raises: what cannot be judged passes unchanged."""
-        message = None
+        codec, message = self.stream.codec, None
         try:
-            message = cdr.decode(data)
-            reading = self.reader.read(message, arrival, scene)
+            message = codec.decode(data)
+            reading = self.stream.read(message, arrival, scene)
             if not reading.usable:
-                return Answer(data, reading.problems, message)
+                return Answer(codec, data, reading.problems, message)
             verdict = self.verifier.verify(reading.frame)
             verified = message.rewrite(verdict.scores, verdict.keep)
-            return Answer(verified, reading.problems + verdict.notices, message, verdict)
+            return Answer(codec, verified, reading.problems + verdict.notices, message, verdict)
         except InputError as error:
             reason = f"a message passed unchanged: {error}"
         except Exception as error:  # a planner needs its boxes more than it needs our verdict
             self.verifier.reset()
             reason = f"a message passed unchanged after a fault: {error!r}"
-        return Answer(data, (NotVerified(reason),), message, fault=True)
+        return Answer(codec, data, (NotVerified(reason),), message, fault=True)
 
     def pass_on(self, data: bytes, reason: str) -> Answer:
         """Answer a message without judging it."""
+        codec = self.stream.codec
         try:
-            return Answer(data, (NotVerified(reason),), cdr.decode(data))
+            return Answer(codec, data, (NotVerified(reason),), codec.decode(data))
         except InputError:
             return self.answer(data)

@@ -5,20 +5,29 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
-
+from ctx_verifier import notices
 from ctx_verifier.messages.stream import Answer
-from ctx_verifier.ros.inlet import Inlet
-from ctx_verifier.ros.wording import word
 
-_NOTICE_SECONDS = 3.0
-_MAX_NOTICES = 16
-_MAX_LOGGED = 256
-_BUSY_SHARE = 0.9
+if TYPE_CHECKING:
+    from ctx_verifier.ros.subscriptions import DetectionSubscription
+
+_NOTICE_SECONDS = 3.0  # how long a problem stays in the reports
+_MAX_NOTICES = 16  # in one report
+_MAX_LOGGED = 256  # in the node's life
+_OVERLOAD_SHARE = 0.9  # of the time spent verifying, above which the node warns
 _COUNTS = ("messages", "kept", "pruned", "passed", "rejected", "faults", "late", "dropped")
+
+SILENCE = "no input on"
+
+
+class Report(NamedTuple):
+    """Rates and latencies since the last report, counts since the start, and current problems."""
+
+    values: dict[str, object]
+    problems: list[str]
+    fault: bool
 
 
 class Monitor:
@@ -40,18 +49,12 @@ class Monitor:
         self._last_input = time.monotonic()
         self._latencies.append(waited + worked)
         self._busy += worked
-        counts, verdict = self.counts, answer.verdict
+        counts, boxes = self.counts, answer.count_boxes()
         counts["messages"] += 1
-        if verdict is not None:
-            boxes = len(verdict.keep)
-            passed = boxes - int(np.count_nonzero(verdict.judged))
-            pruned = boxes - int(np.count_nonzero(verdict.keep))
-            counts["kept"] += boxes - passed - pruned
-            counts["pruned"] += pruned
-            counts["passed"] += passed
-            counts["rejected"] += int(np.count_nonzero(verdict.rejected))
-        elif answer.message is not None:
-            counts["passed"] += len(answer.message.scores)
+        counts["kept"] += boxes.total - boxes.passed - boxes.pruned
+        counts["pruned"] += boxes.pruned
+        counts["passed"] += boxes.passed
+        counts["rejected"] += boxes.rejected
         if answer.fault:
             counts["faults"] += 1
             self._last_fault = self._last_input
@@ -66,22 +69,24 @@ class Monitor:
             self._logged.add(text)
             self._log(text)
 
-    def report(self, name: str, inlet: Inlet, extra: dict[str, object]) -> Any:
-        """A DiagnosticStatus: rates and latencies since the last one, counts since the start."""
+    def report(self, detections: DetectionSubscription) -> Report:
+        """Sum up, and start a new period."""
         now = time.monotonic()
         period, silence = now - self._last_report, now - self._last_input
-        dropped, self.counts["dropped"] = inlet.dropped - self.counts["dropped"], inlet.dropped
+        dropped = detections.dropped - self.counts["dropped"]
+        self.counts["dropped"] = detections.dropped
         if dropped:
             self.notice(
                 "input messages were dropped, by a lossy link or by overload of the queue: "
                 "publish reliably, or lower the rate"
             )
-        if self._busy > _BUSY_SHARE * period:
+        if self._busy > _OVERLOAD_SHARE * period:
             self.notice("overload: verifying takes all the time there is; send fewer boxes")
         self._notices = {t: at for t, at in self._notices.items() if now - at < _NOTICE_SECONDS}
         problems = list(self._notices)
         if silence > self._silence_timeout:
-            problems.insert(0, f"no input on {inlet.topic} for {silence:.0f} s: {_cause(inlet)}")
+            cause = detections.why_silent()
+            problems.insert(0, f"{SILENCE} {detections.topic} for {silence:.0f} s: {cause}")
         times = sorted(self._latencies)
         values: dict[str, object] = {
             "input_rate_hz": f"{(len(times) + dropped) / period:.1f}",
@@ -90,26 +95,37 @@ class Monitor:
             "latency_max_ms": f"{1e3 * times[-1]:.3f}" if times else "nan",
             "silence_s": f"{silence:.1f}",
             **{key: self.counts[key] for key in _COUNTS},
-            **extra,
         }
         self._latencies, self._busy, self._last_report = [], 0.0, now
-        level = DiagnosticStatus.WARN if problems else DiagnosticStatus.OK
-        return DiagnosticStatus(
-            level=DiagnosticStatus.ERROR if now - self._last_fault < _NOTICE_SECONDS else level,
-            name=name,
-            hardware_id=inlet.topic,
-            message="; ".join(problems) or "verifying",
-            values=[KeyValue(key=key, value=str(value)) for key, value in values.items()],
-        )
+        return Report(values, problems, fault=now - self._last_fault < _NOTICE_SECONDS)
 
 
-def _cause(inlet: Inlet) -> str:
-    """The likely reason for silence."""
-    types = {publisher.topic_type for publisher in inlet.publishers}
-    if not types:
-        return "it has no publisher, so remap `detections` to the detector's topic"
-    if "vision_msgs/msg/Detection2DArray" not in types:
-        return f"it carries {', '.join(sorted(types))}, not vision_msgs/msg/Detection2DArray"
-    if not inlet.qos_matches():
-        return "its publisher's QoS does not match, so check qos_overrides"
-    return "its publisher is silent (some detectors skip empty frames; see silence_timeout)"
+def word(notice: notices.Notice) -> str:
+    """A notice for the log and the diagnostics, whose advice names parameters and topics."""
+    return notice.worded(_advice(notice))
+
+
+def _advice(notice: notices.Notice) -> str | None:
+    match notice:
+        case notices.ConstantScores():
+            return "use a detector with real scores, or set prune and rescore to false"
+        case notices.WrongScale(likely=likely):
+            return f"set score_scale to {' or '.join(likely)}"
+        case notices.FractionalBoxes():
+            return "set network_size to [1, 1] and network_fit to stretch"
+        case notices.BoxesOutside():
+            return (
+                "check image_size and the detector's box centres, "
+                "or set network_size and network_fit"
+            )
+        case notices.BoxesOnLeft():
+            return "if they are in network pixels, set network_size and network_fit"
+        case notices.OtherCamera() | notices.MissingInput(input="camera"):
+            return "check image_size"
+        case notices.UnmappedBoxes():
+            return "set image_size, or connect camera_info"
+        case notices.ClassNumbers(listed=True):
+            return "check class_names"
+        case notices.ClassNumbers():
+            return "set class_names (coco80, coco91, voc or a list), or publish label_info"
+    return None

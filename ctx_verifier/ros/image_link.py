@@ -18,19 +18,20 @@ from rclpy.qos import QoSProfile
 from ctx_verifier.arrays import Floats
 from ctx_verifier.errors import InputError
 from ctx_verifier.frames import Camera
-from ctx_verifier.images.overlay import PASSED, Mark, marks_of
-from ctx_verifier.messages.cdr import Message
+from ctx_verifier.images.overlay import PASSED, Drawing, Mark, marks_of
+from ctx_verifier.messages.codec import Message
 from ctx_verifier.messages.stream import Answer
-from ctx_verifier.ros.channel import Channel, Drawing, News, Orders
 from ctx_verifier.ros.diagnostics import Monitor
-from ctx_verifier.ros.inlet import BEST_EFFORT, RELIABLE, subscribe_raw
-from ctx_verifier.ros.pictures import image_topics
+from ctx_verifier.ros.image_process import Channel, ImageRequest, ImageResult, image_topics
+from ctx_verifier.ros.subscriptions import BEST_EFFORT, RELIABLE, subscribe_raw
 from ctx_verifier.verifier import MAX_BOXES
 
-_RESTART_SECONDS = 5.0
-_SCENE_START_SECONDS = 60.0
+NO_CAMERA = "the overlay needs images"
+
+_RESTART_SECONDS = 5.0  # after a crash
+_SCENE_START_SECONDS = 60.0  # that a scene classifier may take to load
 # The child imports from where the node does. It ignores Ctrl-C, and ends with the channel.
-_START = (
+_CHILD_PROGRAM = (
     "import sys; sys.path[:] = sys.argv[1:]; "
     "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); "
     "from ctx_verifier.ros.image_process import main; main()"
@@ -55,7 +56,7 @@ class ImageLink:
         self.camera: Camera | None = None
         self.scene: Floats | None = None
         self._node, self._overlay, self._monitor = node, overlay, monitor
-        self._orders = Orders(
+        self._request = ImageRequest(
             node.get_namespace(),
             f"_{node.get_name()}_images",
             node.resolve_topic_name("image"),
@@ -67,14 +68,14 @@ class ImageLink:
         self._channel: Channel | None = None
         self._process: subprocess.Popen[bytes] | None = None
         self._probes: list[Any] = []
-        self._drawing = False
+        self._watched = False
         self._crashed_at = -_RESTART_SECONDS
         if scene_size:
             self._check_scene_model()
 
     def draw(self, answer: Answer, camera: Camera | None) -> None:
         """Have an answer drawn, if anyone is looking."""
-        if self._drawing and self._channel and answer.message:
+        if self._watched and self._channel and answer.message:
             try:
                 marks = marks_of(answer.verdict) if answer.verdict else _unjudged(answer.message)
             except Exception as error:  # reasons are worked out only now, and may fail like any
@@ -82,9 +83,9 @@ class ImageLink:
             else:
                 self._channel.send(Drawing(answer.message.stamp_ns, marks, camera))
 
-    def tend(self, needs_size: bool) -> None:
-        """Collect news, and start or stop the process as it is needed."""
-        self._drawing = self._overlay.get_subscription_count() > 0
+    def update(self, needs_size: bool) -> None:
+        """Collect results, and start or stop the process as it is needed."""
+        self._watched = self._overlay.get_subscription_count() > 0
         if self._channel:
             for problem in self._collect(self._channel):
                 self._monitor.notice(problem)
@@ -93,7 +94,7 @@ class ImageLink:
                 self._stop()
         if self._process and not self._channel and self._process.poll() is not None:
             self._process = None
-        needed = bool(self._drawing or self._orders.scene_size or needs_size)
+        needed = bool(self._watched or self._request.scene_size or needs_size)
         if not needed:
             self._stop()
         elif time.monotonic() - self._crashed_at < _RESTART_SECONDS:
@@ -118,25 +119,25 @@ class ImageLink:
             qos = QoSProfile(depth=1, reliability=BEST_EFFORT)
             self._probes = [
                 subscribe_raw(self._node, kind, topic, lambda _: None, qos)
-                for topic, kind in image_topics(self._orders.image_topic).items()
+                for topic, kind in image_topics(self._request.image_topic).items()
             ]
         while self._probes and not wanted:
             self._node.destroy_subscription(self._probes.pop())
 
     def _has_images(self) -> bool:
-        topic = self._orders.image_topic
+        topic = self._request.image_topic
         if any(map(self._node.count_publishers, image_topics(topic))):
             return True
-        if self._drawing and self._probes:
-            self._monitor.notice(f"the overlay needs images, but {topic} has none: remap `image`")
+        if self._watched and self._probes:
+            self._monitor.notice(f"{NO_CAMERA}, but {topic} has none: remap `image`")
         return False
 
     def _start(self) -> Channel:
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._channel = Channel(ours)
-        self._channel.send(self._orders)
+        self._channel.send(self._request)
         with theirs:
-            command = [sys.executable, "-c", _START, *sys.path]
+            command = [sys.executable, "-c", _CHILD_PROGRAM, *sys.path]
             self._process = subprocess.Popen(command, stdin=theirs.fileno())
         return self._channel
 
@@ -146,14 +147,14 @@ class ImageLink:
             self._channel = None
 
     def _collect(self, channel: Channel) -> list[str]:
-        news = [item for item in channel.receive() if isinstance(item, News)]
-        for item in news:
+        results = [item for item in channel.receive() if isinstance(item, ImageResult)]
+        for item in results:
             self.camera = item.camera or self.camera
             self.scene = self.scene if item.scene is None else item.scene
-        return [item.problem for item in news if item.problem]
+        return [item.problem for item in results if item.problem]
 
     def _check_scene_model(self) -> None:
-        """Wait for the process's first word, so that a bad classifier stops start-up."""
+        """Wait for the process's first result, so that a bad classifier stops start-up."""
         channel = self._start()
         answered, _, _ = select.select([channel.socket], [], [], _SCENE_START_SECONDS)
         problems = self._collect(channel)

@@ -2,34 +2,92 @@
 
 from __future__ import annotations
 
+import array
 import os
+import pickle
 import socket
 import sys
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
-from rclpy.qos import QoSProfile
+from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.serialization import deserialize_message
 from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import CompressedImage, Image
 
+from ctx_verifier.arrays import Floats
 from ctx_verifier.errors import InputError
 from ctx_verifier.frames import Camera
-from ctx_verifier.images.overlay import draw_marks
+from ctx_verifier.images.decode import MessageDecoder, Pixels
+from ctx_verifier.images.overlay import Drawing, DrawingQueue
 from ctx_verifier.images.scene import SceneClassifier
-from ctx_verifier.messages.cdr import NANOSECONDS
-from ctx_verifier.ros.channel import Channel, Drawing, News, Orders
-from ctx_verifier.ros.inlet import BEST_EFFORT, RELIABLE
-from ctx_verifier.ros.pairing import Pairing
-from ctx_verifier.ros.pictures import Converter, image_message, image_topics
+from ctx_verifier.images.source import RecentImages
+from ctx_verifier.messages.codec import stamp_of
 
-_POLL_SECONDS = 0.01
-_GRAPH_SECONDS = 0.2
-_SILENCE_SECONDS = 2.0
-_DEPTH = 5
+_MAX_ITEM_BYTES = 1 << 18  # enough for the marks of the largest frame
+
+_POLL_SECONDS = 0.01  # how soon a drawing is noticed
+_GRAPH_SECONDS = 0.2  # how soon a new camera is
+_SILENCE_SECONDS = 2.0  # without an image, before the node warns
+_DEPTH = 5  # of the queues of images and overlays
+_NICENESS = 10  # where cores are short, detections go first
+
+NO_IMAGE = "no image arrives"
+
+
+@dataclass(frozen=True)
+class ImageRequest:
+    """The image process's job. Topic names are fully resolved."""
+
+    namespace: str
+    name: str
+    image_topic: str
+    overlay_topic: str
+    overlay_reliable: bool
+    scene_model: str
+    scene_size: int
+
+
+@dataclass(frozen=True)
+class ImageResult:
+    """What the image process has found."""
+
+    camera: Camera | None = None
+    scene: Floats | None = None
+    problem: str = ""
+
+
+class Channel:
+    """One end of the private socket pair between the node and the image process.
+
+    It never blocks: what the other end has no room for is dropped.
+    """
+
+    def __init__(self, end: socket.socket) -> None:
+        self.socket = end
+        self.open = True
+        end.setblocking(False)
+
+    def send(self, item: object) -> None:
+        """Send one item, if there is room."""
+        with suppress(OSError):
+            self.socket.send(pickle.dumps(item))
+
+    def receive(self) -> Iterator[object]:
+        """The waiting items. Clears `open` when the other process has gone."""
+        try:
+            while data := self.socket.recv(_MAX_ITEM_BYTES):
+                yield pickle.loads(data)
+        except BlockingIOError:
+            return
+        except ConnectionError:
+            pass
+        self.open = False
 
 
 @dataclass(frozen=True)
@@ -45,23 +103,26 @@ class ImageWorker:
     """Serves one node until it closes the channel."""
 
     def __init__(
-        self, channel: Channel, orders: Orders, converter: Converter, scene: SceneClassifier | None
+        self,
+        channel: Channel,
+        request: ImageRequest,
+        decoder: MessageDecoder,
+        scene: SceneClassifier | None,
     ) -> None:
-        self._channel, self._orders = channel, orders
-        self._converter, self._classify = converter, scene
+        self._channel, self._request = channel, request
+        self._decoder, self._classify = decoder, scene
         self._node = rclpy.create_node(
-            orders.name,
-            namespace=orders.namespace,
+            request.name,
+            namespace=request.namespace,
             enable_rosout=False,
             start_parameter_services=False,
         )
-        qos = QoSProfile(
-            depth=_DEPTH, reliability=RELIABLE if orders.overlay_reliable else BEST_EFFORT
-        )
-        self._overlay = self._node.create_publisher(Image, orders.overlay_topic, qos)
+        qos = QoSProfile(depth=_DEPTH, reliability=_reliability(request.overlay_reliable))
+        self._overlay = self._node.create_publisher(Image, request.overlay_topic, qos)
         self._subscriptions: dict[_Source, Any] = {}
         self._arrived: list[tuple[_Source, bytes]] = []
-        self._pairing: Pairing[Any] = Pairing()
+        self._images = RecentImages(decoder.pixels)
+        self._drawings = DrawingQueue(self._images)
         self._last_image = time.monotonic()
         self._camera: Camera | None = None
 
@@ -69,10 +130,10 @@ class ImageWorker:
         """Take images, and draw the verdicts that the node sends."""
         executor = SingleThreadedExecutor()
         executor.add_node(self._node)
-        last_look = 0.0
+        graph_checked = 0.0
         while self._channel.open:
-            if time.monotonic() - last_look > _GRAPH_SECONDS:
-                last_look = time.monotonic()
+            if time.monotonic() - graph_checked > _GRAPH_SECONDS:
+                graph_checked = time.monotonic()
                 self._follow_graph()
             try:
                 executor.spin_once(timeout_sec=0 if self._draw_next() else _POLL_SECONDS)
@@ -80,7 +141,7 @@ class ImageWorker:
                     executor.spin_once(timeout_sec=0)
                 self._read_images()
             except InputError as error:
-                self._channel.send(News(problem=str(error)))
+                self._channel.send(ImageResult(problem=str(error)))
         self._node.destroy_node()
 
     def _follow_graph(self) -> None:
@@ -89,29 +150,35 @@ class ImageWorker:
             for subscription in self._subscriptions.values():
                 self._node.destroy_subscription(subscription)
             self._receive_drawings()
-            self._pairing = Pairing()  # the images of what has queued up so far will never come
+            # The images of the drawings that have queued up so far will never come.
+            self._images.messages.clear()
+            self._drawings = DrawingQueue(self._images)
             self._subscriptions = {source: self._subscribe(source) for source in sources}
             self._last_image = time.monotonic()
         elif time.monotonic() - self._last_image > _SILENCE_SECONDS:
             problem = (
-                f"no image arrives on {sources[0].topic}: its publisher is silent or missing, or "
+                f"{NO_IMAGE} on {sources[0].topic}: its publisher is silent or missing, or "
                 "its images are too big for best-effort delivery"
             )
-            self._channel.send(News(problem=problem))
+            self._channel.send(ImageResult(problem=problem))
 
     def _sources(self) -> list[_Source]:
         """Raw images if there are any, else compressed ones.
 
         Both while neither is in sight, as a discovery server shows publishers only to subscribers.
         """
-        topics = image_topics(self._orders.image_topic)
+        topics = image_topics(self._request.image_topic)
         for topic in topics:
             if publishers := self._node.get_publishers_info_by_topic(topic):
                 compressed = publishers[0].topic_type.endswith("CompressedImage")
-                reliable = all(p.qos_profile.reliability == RELIABLE for p in publishers)
+                reliable = all(
+                    p.qos_profile.reliability == ReliabilityPolicy.RELIABLE for p in publishers
+                )
                 kind = CompressedImage if compressed else Image
-                return [_Source(topic, kind, RELIABLE if reliable else BEST_EFFORT)]
-        return [_Source(topic, kind, BEST_EFFORT) for topic, kind in topics.items()]
+                return [_Source(topic, kind, _reliability(reliable))]
+        return [
+            _Source(topic, kind, ReliabilityPolicy.BEST_EFFORT) for topic, kind in topics.items()
+        ]
 
     def _subscribe(self, source: _Source) -> Any:
         return self._node.create_subscription(
@@ -131,52 +198,51 @@ class ImageWorker:
                 image = deserialize_message(data, source.message_type)
             except (RuntimeError, ValueError) as error:
                 raise InputError(f"a message on {source.topic} is not an image") from error
-            stamp_ns = image.header.stamp.sec * NANOSECONDS + image.header.stamp.nanosec
-            self._pairing.add_image(stamp_ns, image, len(data))
+            stamp_ns = stamp_of(image)
+            self._images.add(stamp_ns, image, len(data))
+            self._drawings.image_arrived(stamp_ns)
         if isinstance(image, Image) and image.width and image.height:
-            self._tell_size(Camera(image.width, image.height))
+            self._report_size(Camera(image.width, image.height))
         if image is not None and (self._classify or self._camera is None):
-            pixels = self._converter.pixels(image)
-            self._tell_size(Camera(pixels.shape[1], pixels.shape[0]))
+            pixels = self._decoder.pixels(image)
+            self._report_size(Camera(pixels.shape[1], pixels.shape[0]))
             if self._classify:
-                self._channel.send(News(scene=self._classify(pixels)))
+                self._channel.send(ImageResult(scene=self._classify(pixels)))
 
-    def _tell_size(self, camera: Camera) -> None:
+    def _report_size(self, camera: Camera) -> None:
         if camera != self._camera:
             self._camera = camera
-            self._channel.send(News(camera=camera))
+            self._channel.send(ImageResult(camera=camera))
 
     def _receive_drawings(self) -> None:
         for drawing in self._channel.receive():
             if isinstance(drawing, Drawing):
-                self._pairing.add_drawing(drawing, time.monotonic())
+                self._drawings.add(drawing, time.monotonic())
 
     def _draw_next(self) -> bool:
         self._receive_drawings()
-        if not (pair := self._pairing.next_pair(time.monotonic())):
+        if not (ready := self._drawings.next_ready(time.monotonic())):
             return False
-        image, drawing = pair
-        pixels, marks = self._converter.pixels(image), drawing.marks
-        if drawing.camera:  # a preview stream may be smaller than the detector's images
-            zoom = [pixels.shape[1] / drawing.camera.width, pixels.shape[0] / drawing.camera.height]
-            marks = [
-                replace(mark, box=[side * zoom[i % 2] for i, side in enumerate(mark.box)])
-                for mark in marks
-            ]
-        self._overlay.publish(image_message(draw_marks(pixels, marks), image.header))
+        frame, drawing = ready
+        overlay = drawing.draw_on(self._images.image_at(frame))
+        self._overlay.publish(image_message(overlay, self._images.messages[frame.stamp_ns].header))
         return True
 
 
-def _load_classifier(orders: Orders, converter: Converter) -> SceneClassifier | None:
-    if not orders.scene_size:
+def _reliability(reliable: bool) -> Any:
+    return ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
+
+
+def _load_classifier(request: ImageRequest, decoder: MessageDecoder) -> SceneClassifier | None:
+    if not request.scene_size:
         return None
-    if converter.problem:
-        raise InputError(converter.problem)
-    classifier = SceneClassifier(orders.scene_model)
-    if classifier.size != orders.scene_size:
+    if decoder.problem:
+        raise InputError(decoder.problem)
+    classifier = SceneClassifier(request.scene_model)
+    if classifier.size != request.scene_size:
         raise InputError(
-            f"{orders.scene_model} has {classifier.size} classes, but the model was trained with a "
-            f"classifier of {orders.scene_size}"
+            f"{request.scene_model} has {classifier.size} classes, but the model was trained "
+            f"with a classifier of {request.scene_size}"
         )
     return classifier
 
@@ -184,17 +250,30 @@ def _load_classifier(orders: Orders, converter: Converter) -> SceneClassifier | 
 def main() -> None:
     """Run on the channel that the node passes as standard input."""
     channel = Channel(socket.socket(fileno=sys.stdin.fileno()))
-    orders = next(channel.receive(), None)
-    if not isinstance(orders, Orders):
+    request = next(channel.receive(), None)
+    if not isinstance(request, ImageRequest):
         return
-    converter = Converter()
+    decoder = MessageDecoder()
     try:
-        classifier = _load_classifier(orders, converter)
+        classifier = _load_classifier(request, decoder)
     except (InputError, OSError) as error:
-        channel.send(News(problem=str(error)))
+        channel.send(ImageResult(problem=str(error)))
         return
-    channel.send(News(problem=converter.problem))
-    os.nice(10)  # where cores are short, detections go first
+    channel.send(ImageResult(problem=decoder.problem))
+    os.nice(_NICENESS)
     rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
-    ImageWorker(channel, orders, converter, classifier).run()
+    ImageWorker(channel, request, decoder, classifier).run()
     rclpy.shutdown()
+
+
+def image_topics(topic: str) -> dict[str, Any]:
+    """Where a camera's images may be, best first, and their usual type there."""
+    return {topic: Image, f"{topic}/compressed": CompressedImage}
+
+
+def image_message(pixels: Pixels, header: Any) -> Any:
+    """A bgr8 sensor_msgs/Image."""
+    height, width = pixels.shape[:2]
+    message = Image(header=header, height=height, width=width, encoding="bgr8", step=3 * width)
+    message.data = array.array("B", pixels.tobytes())  # any other type is checked byte by byte
+    return message

@@ -4,68 +4,95 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from importlib import import_module
+from os.path import expanduser
 from typing import Any
 
-from diagnostic_msgs.msg import DiagnosticArray
+import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.clock import Clock, ClockType
 from rclpy.duration import Duration
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import QoSPolicyKind
 from rclpy.qos_overriding_options import QoSOverridingOptions
+from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import Image
-from vision_msgs.msg import Detection2DArray
 
 from ctx_verifier.errors import InputError
+from ctx_verifier.frames import Detections
+from ctx_verifier.messages.dialect import NetworkInput, class_table
+from ctx_verifier.messages.stream import CAMERA_INFO, DEFAULT_CODEC, LABEL_INFO, MessageVerifier
+from ctx_verifier.model import Model
 from ctx_verifier.ros.diagnostics import Monitor
 from ctx_verifier.ros.image_link import ImageLink
-from ctx_verifier.ros.info_topics import InfoTopics
-from ctx_verifier.ros.inlet import NO_PUBLISHER_EVENTS, Inlet
-from ctx_verifier.ros.parameters import Parameters, create_node
-from ctx_verifier.ros.startup import build_verifier, check_layout
+from ctx_verifier.ros.parameters import SPECS, Parameters, create_node
+from ctx_verifier.ros.subscriptions import (
+    BEST_EFFORT,
+    NO_PUBLISHER_EVENTS,
+    RELIABLE,
+    DetectionSubscription,
+    InfoSubscription,
+    message_class,
+)
+from ctx_verifier.verifier import Verifier
 
-_TEND_SECONDS = 0.125  # how soon a new publisher, viewer, scene result or signal is noticed
+_POLL_SECONDS = 0.125  # how soon a new publisher, viewer, scene result or signal is noticed
 _REPORT_SECONDS = 1.0
 _LATE = "overload: messages waited longer than max_delay, and passed unchanged to catch up"
 _OVERRIDABLE = QoSOverridingOptions(
     (QoSPolicyKind.RELIABILITY, QoSPolicyKind.DURABILITY, QoSPolicyKind.DEPTH)
 )
 
+# A sample frame, with a duplicate and a stray box, for the checks at start-up.
+_SAMPLE_BOXES = [[100, 150, 180, 210], [104, 152, 184, 214], [400, 20, 410, 28]]
+_SAMPLE_SCORES = [0.9, 0.5, 0.25]
+
 
 class VerifierNode:
     """Answers each message on `detections` with one on `~/detections` and one on `~/rejected`."""
 
     def __init__(self, argv: list[str]) -> None:
-        check_layout(Detection2DArray)
+        type_name = DEFAULT_CODEC.message_type
+        detections_type = message_class(type_name)
+        check_layout(detections_type)
         self._node = node = create_node("ctx_verifier", argv)
         self._parameters = parameters = Parameters(node)
-        self._messages = build_verifier(parameters)
+        self._messages = _build_verifier(parameters)
+        self._stream, model = self._messages.stream, self._messages.verifier.model
         self._max_delay = parameters["max_delay"]
         self._monitor = Monitor(node.get_logger().warning, parameters["silence_timeout"])
+
         qos, any_reliability = parameters.input_qos("detections")
-        self._verified = self._publisher(Detection2DArray, "~/detections", qos.depth)
-        self._rejected = self._publisher(Detection2DArray, "~/rejected", qos.depth)
+        self._verified = self._publisher(detections_type, "~/detections", qos.depth)
+        self._rejected = self._publisher(detections_type, "~/rejected", qos.depth)
         overlay = self._publisher(Image, "~/image", 2)
         self._diagnostics = node.create_publisher(
             DiagnosticArray, "/diagnostics", 10, event_callbacks=NO_PUBLISHER_EVENTS
         )
-        parameters.check_unknown()
+        parameters.check_unknown()  # only now, as the publishers declare their qos_overrides
         outputs = (self._verified.topic_name, self._rejected.topic_name)
         if node.resolve_topic_name("detections") in outputs:
             raise InputError("`detections` is remapped to an output: verdicts would feed back")
-        scene = self._messages.verifier.model.scene_size
-        self._images = ImageLink(node, overlay, parameters["scene_model"], scene, self._monitor)
-        self._info = InfoTopics(node, self._messages.reader, parameters, self._monitor)
-        # Last, so that a publisher that sees this subscription finds everything ready.
-        self._detections = Inlet(
-            node, "detections", qos, self._answer, any_reliability=any_reliability
+
+        self._images = ImageLink(
+            node, overlay, parameters["scene_model"], model.scene_size, self._monitor
         )
+        self._camera_info = self._subscribe_info(CAMERA_INFO, "camera_info", BEST_EFFORT)
+        self._info = [self._camera_info]
+        if self._stream.needs_label_info and message_class(LABEL_INFO):  # since vision_msgs 4.1
+            self._info.append(self._subscribe_info(LABEL_INFO, "label_info", RELIABLE))
+        # Last, so that a publisher that sees this subscription finds everything ready.
+        self._detections = DetectionSubscription(
+            node, type_name, "detections", qos, self._answer, any_reliability=any_reliability
+        )
+
         steady = Clock(clock_type=ClockType.STEADY_TIME)  # goes on while a simulation is paused
-        node.create_timer(_TEND_SECONDS, self._tend, clock=steady)
+        node.create_timer(_POLL_SECONDS, self._poll, clock=steady)
         node.create_timer(_REPORT_SECONDS, self._report, clock=steady)
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(node)
-        classes = ", ".join(self._messages.verifier.model.classes)
-        node.get_logger().info(f"verifying {classes} on {self._detections.topic}")
+        self._apply_live_parameters()
+        node.get_logger().info(f"verifying {', '.join(model.classes)} on {self._detections.topic}")
 
     def run(self, stopped: Callable[[], bool]) -> None:
         """Serve until `stopped()`."""
@@ -83,7 +110,8 @@ class VerifierNode:
         start = time.time()
         arrival = received_ns / 1e9 or start
         late = start - arrival > self._max_delay
-        self._apply_live_parameters()
+        if self._parameters.changed:
+            self._apply_live_parameters()
         if late:
             answer = self._messages.pass_on(data, _LATE)
         else:
@@ -94,29 +122,47 @@ class VerifierNode:
         self._monitor.counts["late"] += late
         if self._rejected.get_subscription_count():
             self._rejected.publish(answer.rejected)
-        self._images.draw(answer, self._messages.reader.camera)
+        self._images.draw(answer, self._stream.camera)
 
-    def _tend(self) -> None:
-        self._info.follow_publishers()
-        self._images.tend(self._info.needs_image_size(self._monitor.counts["messages"] > 0))
-        self._info.saw_image(self._images.camera)
+    def _poll(self) -> None:
+        """Follow the publishers of what describes the detections, and the image process."""
+        for subscription in self._info:
+            subscription.follow_publishers()
+        # camera_info gets its chance to give the size, until detections come.
+        may_get_info = self._camera_info.has_publisher and not self._monitor.counts["messages"]
+        self._images.update(needs_size=self._stream.camera is None and not may_get_info)
+        self._stream.take_image_size(self._images.camera)
 
     def _apply_live_parameters(self) -> None:
-        verifier = self._messages.verifier
-        for name in ("prune", "rescore", "max_recall_loss"):
-            if getattr(verifier, name) != self._parameters[name]:
-                setattr(verifier, name, self._parameters[name])
+        self._parameters.changed = False
+        for name, spec in SPECS.items():
+            if spec.live:  # each is an attribute of the verifier
+                setattr(self._messages.verifier, name, self._parameters[name])
 
     def _report(self) -> None:
         self._detections.follow_publishers()
-        camera = self._messages.reader.camera
-        size = f"{camera.width}x{camera.height}" if camera else "unknown"
-        name = self._node.get_fully_qualified_name().lstrip("/") + ": detections"
-        array = DiagnosticArray(
-            status=[self._monitor.report(name, self._detections, {"image_size": size})]
+        report, camera = self._monitor.report(self._detections), self._stream.camera
+        values = {
+            **report.values,
+            "image_size": f"{camera.width}x{camera.height}" if camera else "unknown",
+            **{f"problem_{number}": text for number, text in enumerate(report.problems, 1)},
+        }
+        level = DiagnosticStatus.WARN if report.problems else DiagnosticStatus.OK
+        status = DiagnosticStatus(
+            level=DiagnosticStatus.ERROR if report.fault else level,
+            name=self._node.get_fully_qualified_name().lstrip("/") + ": detections",
+            hardware_id=self._detections.topic,
+            message="; ".join(report.problems) or "verifying",
+            values=[KeyValue(key=key, value=str(value)) for key, value in values.items()],
         )
+        array = DiagnosticArray(status=[status])
         array.header.stamp = self._node.get_clock().now().to_msg()
         self._diagnostics.publish(array)
+
+    def _subscribe_info(self, type_name: str, topic: str, reliability: Any) -> InfoSubscription:
+        return InfoSubscription(
+            self._node, type_name, topic, reliability, self._stream, self._monitor.notice
+        )
 
     def _publisher(self, message_type: Any, topic: str, depth: int) -> Any:
         try:
@@ -129,3 +175,55 @@ class VerifierNode:
             )
         except Exception as error:  # rclpy has a different type for each kind of bad value
             raise InputError(f"bad qos_overrides for {topic}: {error}") from error
+
+
+def check_layout(message_type: Any) -> None:
+    """Refuse a vision_msgs whose Detection2DArray is not the one that the codec reads."""
+    sample = Detections(_SAMPLE_BOXES, _SAMPLE_SCORES, ["car", "pedestrian", ""])
+    try:
+        message = deserialize_message(DEFAULT_CODEC.encode(sample, 1, "camera"), message_type)
+        found = [
+            (d.results[0].hypothesis.score, d.bbox.center.position.x, d.bbox.size_y, d.id)
+            for d in message.detections
+        ]
+    except (AttributeError, IndexError, RuntimeError):
+        found = []
+    if found != [(0.9, 140, 60, ""), (0.5, 144, 62, ""), (0.25, 405, 8, "")]:
+        raise InputError(
+            "the installed vision_msgs has another Detection2DArray layout, as ROS 2 Foxy's and "
+            "Galactic's do: install vision_msgs 4 (Humble or later)"
+        )
+
+
+def _build_verifier(parameters: Parameters) -> MessageVerifier:
+    """Load the model and describe the detector to it."""
+    # No shell expands `model:=~/my.npz`. Path.expanduser would raise on an unknown `~name`.
+    path = expanduser(parameters["model"])  # noqa: PTH111
+    model = Model.load(path) if path else Model.bundled()
+    verifier = Verifier(
+        model,
+        prune=parameters["prune"],
+        rescore=parameters["rescore"],
+        history=parameters["history"],
+        max_recall_loss=parameters.declare(
+            "max_recall_loss", SPECS["max_recall_loss"], float(model.budget.default)
+        ),
+        score_scale=parameters["score_scale"] or None,
+    )
+    size, fit = parameters.size("network_size"), parameters["network_fit"]
+    if fit and not size:
+        raise InputError("network_fit needs network_size, the [width, height] of the network")
+    network = NetworkInput(size, fit) if size else None
+    names = class_table(parameters["class_names"])
+    _warm_up(verifier)
+    return MessageVerifier(verifier, names, network, parameters.size("image_size"))
+
+
+def _warm_up(verifier: Verifier) -> None:
+    """Pay for lazy imports and caches now, not in the first frames."""
+    import_module("scipy.sparse.csgraph")  # QPBO's maximum flow, which only a hard frame needs
+    messages = MessageVerifier(verifier, camera=verifier.model.camera)
+    sample = Detections(_SAMPLE_BOXES, _SAMPLE_SCORES, verifier.model.classes[:1] * 3, np.zeros(3))
+    for frame in range(3):
+        messages.answer(DEFAULT_CODEC.encode(sample, frame * 10**8, ""))
+    verifier.reset()

@@ -52,9 +52,11 @@ class Spec:
             sides = _items(value, int)
             good = len(sides) == 2 and (sides == self.default or min(sides) > 0)
             wanted = "[width, height], in whole pixels above 0"
+        elif kind is bool:
+            good, wanted = type(value) is bool, "true or false"
         else:
-            good = type(value) is kind or (self.or_list and bool(_items(value, str)))
-            wanted = "true or false" if kind is bool else "text" + self.or_list * " or a list of it"
+            good = type(value) is str or (self.or_list and bool(_items(value, str)))
+            wanted = "text or a list of it" if self.or_list else "text"
         return None if good else wanted
 
     def descriptor(self) -> Any:
@@ -162,9 +164,13 @@ def create_node(name: str, argv: list[str]) -> Any:
 
 
 class Parameters:
-    """Declares parameters on a node from `create_node`, and refuses bad values, now and later."""
+    """Declares parameters on a node from `create_node`, and refuses bad values, now and later.
+
+    changed: set whenever a parameter may have a new value, for the reader to clear.
+    """
 
     def __init__(self, node: Any) -> None:
+        self.changed = False
         self._node = node
         self._specs = dict(ROS_SPECS)
         self._given: dict[str, Any] = node.get_parameters_by_prefix("")
@@ -227,6 +233,7 @@ class Parameters:
         return f"{parameter.name} must be {wanted}, not {parameter.value!r}" if wanted else None
 
     def _validate(self, parameters: list[Any]) -> Any:
+        self.changed = True
         reason = "; ".join(filter(None, map(self._problem, parameters)))
         return SetParametersResult(successful=not reason, reason=reason)
 

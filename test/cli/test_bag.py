@@ -12,8 +12,8 @@ from support import bags  # skips this file where rosbags is missing
 # isort: split
 from ctx_verifier import Model
 from ctx_verifier.formats.bag.kitti import TOPICS
-from ctx_verifier.formats.bag.message_types import CAMERA_INFO, DETECTIONS, IMAGE
 from ctx_verifier.messages import cdr
+from support.bags import CAMERA_INFO, DETECTIONS, IMAGE
 from support.commands import refuse, snapshot, succeed, write_streets
 from support.kitti_files import tracking_row, write
 from support.needs import need, need_ros

@@ -183,6 +183,21 @@ def test_a_bag_with_compressed_images_and_late_class_names_equals_verify(tmp_pat
     assert shows(last, GREEN[0, 0])
 
 
+def test_a_bag_with_damaged_messages_and_no_images_plays_to_its_end(tmp_path):
+    from support import bags
+
+    def cut_short(row):
+        return (*row[:-1], row[-1][:30])
+
+    rows = [cut_short(bags.camera_info(0)), bags.camera_info(4), *bags.detected(range(6))]
+    rows[4] = cut_short(rows[4])
+    bags.record(tmp_path / "bag", rows)
+    out, err = demo(tmp_path, "bag", "--rate", 100)
+    assert "6 sent, 6 answered" in out
+    assert "cut short" in err
+    assert "could not be read" not in err  # the node never got the damaged camera_info
+
+
 def test_the_nodes_warnings_reach_the_user_and_frames_keep_their_numbers(tmp_path):
     rows = [tracking_row(frame, name="7", score=0.5) for frame in (20, 23)]
     out, err = demo(tmp_path, write(tmp_path / "numbered.txt", *rows), "--rate", 100)
@@ -224,7 +239,7 @@ def test_ctrl_c_ends_a_camera_and_keeps_its_video(tmp_path, playing):
     [
         ("ctx_verifier.ros --ros-args", signal.SIGKILL, "the verifier was ended by SIGKILL"),
         ("ctx_verifier.ros --ros-args", signal.SIGSTOP, "the verifier did not answer frame"),
-        ("ctx_verifier.demo.player", signal.SIGTERM, "the player ended at frame"),
+        ("ctx_verifier.cli.nodes player", signal.SIGTERM, "the player ended at frame"),
     ],
 )
 def test_a_process_that_dies_or_hangs_gives_one_line_and_no_output(

@@ -7,7 +7,9 @@ need("cv2")
 import cv2
 
 from ctx_verifier import Detections, Frame, InputError, Recording
-from ctx_verifier.images.source import ImageFolder, read_image, with_scenes
+from ctx_verifier.images.decode import read_image
+from ctx_verifier.images.scene import with_scenes
+from ctx_verifier.images.source import ImageFolder
 from support.kitti_files import write
 
 BOX = Detections([[0, 0, 5, 5]], [0.5], ["Car"])
@@ -39,16 +41,21 @@ def test_a_file_name_cannot_lead_out_of_the_folder(tmp_path):
     assert folder.find("a", "../private.jpg") is folder.find("a", str(outside)) is None
 
 
+def scenes_of_two_drives(folder, classify):
+    drives = [drive("a"), drive("b")]
+    return with_scenes(drives, ImageFolder(folder, drives), classify)
+
+
 def test_one_sequences_images_are_not_used_for_another(tmp_path):
     write(tmp_path / "000003.png")
     with pytest.raises(InputError, match="no image for frame 3 of a"):
-        with_scenes([drive("a"), drive("b")], tmp_path, np.ravel)
+        scenes_of_two_drives(tmp_path, np.ravel)
 
 
 def test_frames_with_boxes_get_their_own_images_scene(tmp_path):
     for name, grey in (("a", 10), ("b", 200)):
         cv2.imwrite(str(write(tmp_path / name / "000003.png")), np.full((4, 4), grey, np.uint8))
-    first, second = with_scenes([drive("a"), drive("b")], tmp_path, lambda image: image[0, 0])
+    first, second = scenes_of_two_drives(tmp_path, lambda image: image[0, 0])
     assert [run.frames[0].scene.tolist() for run in (first, second)] == [[10] * 3, [200] * 3]
     assert first.frames[1].scene is None
 

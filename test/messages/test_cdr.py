@@ -148,7 +148,7 @@ def test_encode_writes_what_rclpy_reads():
         60,
     )
     message = cdr.decode(data)
-    assert message.stamp == 123 / 10
+    assert message.stamp_ns / 1e9 == 123 / 10
     np.testing.assert_allclose(message.poses(), detections.poses, atol=1e-12)
 
 

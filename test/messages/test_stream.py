@@ -10,8 +10,8 @@ from ctx_verifier import Camera, Detections, Frame, InputError, Verifier
 from ctx_verifier.frames import KITTI_CAMERA
 from ctx_verifier.messages import cdr
 from ctx_verifier.messages.dialect import NetworkInput, class_table
-from ctx_verifier.messages.stream import FrameReader, MessageVerifier
-from ctx_verifier.ros.wording import word
+from ctx_verifier.messages.stream import CameraStream, MessageVerifier
+from ctx_verifier.ros.diagnostics import word
 from ctx_verifier.verifier import MAX_BOXES
 from support.needs import need_ros
 from support.streams import BUDGET, assert_answers, drive, verdicts, wire
@@ -127,7 +127,7 @@ def test_ros_deep_learning_sends_raw_bytes_and_skips_empty_frames():
 
 
 def test_after_a_raw_byte_a_digit_is_a_byte_too():
-    reader = FrameReader(class_table("coco91"))
+    reader = CameraStream(class_table("coco91"))
 
     def names(*class_ids):
         count = len(class_ids)

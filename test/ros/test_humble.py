@@ -82,8 +82,8 @@ def test_the_check_sees_an_import_a_method_and_a_keyword():
 
 AS_ON_HUMBLE = """
 import sys, vision_msgs.msg
-from ctx_verifier.ros import inlet, main
-inlet.CALLBACKS_GET_INFO = False
+from ctx_verifier.ros import main, subscriptions
+subscriptions.CALLBACKS_GET_INFO = False
 del vision_msgs.msg.LabelInfo  # as in vision_msgs 4.0
 sys.exit(main.main())
 """

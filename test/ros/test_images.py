@@ -23,9 +23,10 @@ from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 
 from ctx_verifier import Camera, InputError, Verifier
+from ctx_verifier.images.decode import MessageDecoder
 from ctx_verifier.images.overlay import draw_verdict
 from ctx_verifier.messages.stream import MessageVerifier
-from ctx_verifier.ros.pictures import Converter, image_message
+from ctx_verifier.ros.image_process import image_message
 from support.dds import BEST_EFFORT, PATIENCE, node_command, parse, running_node
 from support.streams import BUDGET, assert_answers, drive, verdicts, wire
 
@@ -175,11 +176,11 @@ def test_a_broken_cv_bridge_costs_only_the_overlay(dds, tmp_path):
 )
 def test_encodings_and_padded_rows_are_read(encoding, row, bgr):
     image = Image(height=3, width=2, encoding=encoding, step=len(row), data=row * 3)
-    assert Converter().pixels(image).tolist() == [[bgr] * 2] * 3
+    assert MessageDecoder().pixels(image).tolist() == [[bgr] * 2] * 3
 
 
 @pytest.mark.parametrize("encoding", ["nv12", "no such encoding", "bgr8"])
 def test_an_unreadable_image_is_named(encoding):
     image = Image(header=Header(), height=4, width=4, encoding=encoding, step=4, data=[0] * 5)
     with pytest.raises(InputError, match=encoding):
-        Converter().pixels(image)
+        MessageDecoder().pixels(image)

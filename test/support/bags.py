@@ -14,16 +14,12 @@ from mcap.stream_reader import StreamReader
 from mcap.writer import Writer as McapWriter
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, Reader, StoragePlugin, Writer
 
-from ctx_verifier.formats.bag.message_types import (
-    CAMERA_INFO,
-    DETECTIONS,
-    IMAGE,
-    LABEL_INFO,
-    typestore,
-)
+from ctx_verifier.formats.bag.message_types import IMAGE, typestore
+from ctx_verifier.messages.stream import CAMERA_INFO, LABEL_INFO
 from support.streams import drive, wire
 
 STORE = typestore()
+DETECTIONS = "vision_msgs/msg/Detection2DArray"
 STRING = "std_msgs/msg/String"
 PERIOD = 10**8
 

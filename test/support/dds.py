@@ -21,7 +21,7 @@ from rclpy.signals import SignalHandlerOptions
 from vision_msgs.msg import Detection2DArray
 
 from ctx_verifier.messages import cdr
-from ctx_verifier.ros.isolation import isolate
+from ctx_verifier.ros.main import isolate
 
 RELIABLE = QoSProfile(depth=5000)
 BEST_EFFORT = QoSProfile(depth=5000, reliability=ReliabilityPolicy.BEST_EFFORT)

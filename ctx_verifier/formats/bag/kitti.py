@@ -12,8 +12,6 @@ from numpy.typing import NDArray
 from ctx_verifier.arrays import Floats
 from ctx_verifier.errors import InputError
 from ctx_verifier.formats.bag.message_types import (
-    CAMERA_INFO,
-    DETECTIONS,
     IMAGE,
     reliable_topic,
     typestore,
@@ -22,8 +20,10 @@ from ctx_verifier.formats.bag.storage import Layout, Record
 from ctx_verifier.formats.bag.write import create_bag
 from ctx_verifier.formats.text import read_text
 from ctx_verifier.frames import Camera, Frame
-from ctx_verifier.messages import cdr
+from ctx_verifier.messages.codec import NANOSECONDS
+from ctx_verifier.messages.stream import CAMERA_INFO, DEFAULT_CODEC
 
+DETECTIONS = DEFAULT_CODEC.message_type
 FRAME_ID = "camera_color_left"
 TOPICS = {
     CAMERA_INFO: f"/kitti/{FRAME_ID}/camera_info",
@@ -46,15 +46,15 @@ def write_bag(
     """
     with create_bag(target, Layout(storage)) as writer:
         for frame, pixels in frames:
-            stamp = round((frame.stamp or 0) * cdr.NANOSECONDS)
-            time = _message("builtin_interfaces/msg/Time", *divmod(stamp, cdr.NANOSECONDS))
+            stamp = round((frame.stamp or 0) * NANOSECONDS)
+            time = _message("builtin_interfaces/msg/Time", *divmod(stamp, NANOSECONDS))
             header = _message("std_msgs/msg/Header", time, FRAME_ID)
             camera = frame.camera if pixels is None else Camera(pixels.shape[1], pixels.shape[0])
             messages: dict[str, bytes | memoryview] = {}
             messages[CAMERA_INFO] = _camera_info(header, camera, projection)
             if pixels is not None:
                 messages[IMAGE] = _image(header, pixels)
-            messages[DETECTIONS] = cdr.encode(frame.detections, stamp, FRAME_ID)
+            messages[DETECTIONS] = DEFAULT_CODEC.encode(frame.detections, stamp, FRAME_ID)
             for kind, data in messages.items():
                 if TOPICS[kind] not in writer.topics:
                     writer.add_topic(TOPICS[kind], reliable_topic(kind))

@@ -10,10 +10,8 @@ from rosbags.typesys.store import Typestore
 from ctx_verifier.errors import InputError
 from ctx_verifier.formats.bag.storage import QOS, TYPE_HASH, Topic
 from ctx_verifier.messages.definitions import DEFINITIONS
+from ctx_verifier.messages.stream import CAMERA_INFO
 
-DETECTIONS = "vision_msgs/msg/Detection2DArray"
-LABEL_INFO = "vision_msgs/msg/LabelInfo"
-CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 IMAGE = "sensor_msgs/msg/Image"
 COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
 

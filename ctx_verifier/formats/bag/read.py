@@ -6,34 +6,24 @@ import logging
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ctx_verifier.errors import InputError
 from ctx_verifier.formats.bag import BagOptions, bag_name, bag_root
-from ctx_verifier.formats.bag.message_types import (
-    CAMERA_INFO,
-    COMPRESSED_IMAGE,
-    DETECTIONS,
-    IMAGE,
-    LABEL_INFO,
-    deserialise,
-)
-from ctx_verifier.formats.bag.storage import Storage
+from ctx_verifier.formats.bag.message_types import COMPRESSED_IMAGE, IMAGE, deserialise
+from ctx_verifier.formats.bag.storage import Record, Storage
 from ctx_verifier.formats.read_options import word_for_commands
 from ctx_verifier.frames import Camera, Detections, Frame
-from ctx_verifier.messages import cdr
-from ctx_verifier.messages.dialect import camera_of, class_names_of
-from ctx_verifier.messages.stream import FrameReader
+from ctx_verifier.images.decode import decompress
+from ctx_verifier.messages.codec import NANOSECONDS, Codec, stamp_of
+from ctx_verifier.messages.stream import CAMERA_INFO, CODECS, LABEL_INFO, CameraStream, camera_of
 from ctx_verifier.recordings import Recording
 
-# The demo takes the message types from here.
-__all__ = ["COMPRESSED_IMAGE", "IMAGE", "Bag", "Follower", "open_bag", "read_bag"]
-
 _CAMERA_TYPES = (CAMERA_INFO, IMAGE, COMPRESSED_IMAGE)
-_AFTER_STAMP = 12  # where a message goes on after its CDR header and its stamp
 
 _GAP_PERIODS = 1.5  # a longer step between stamps means that a frame is missing
 _BY_ORDER = "if message n is frame n all the same, pass --frame-per-message"
@@ -44,13 +34,17 @@ _log = logging.getLogger(__name__)
 class Bag(Storage):
     """An open bag, with the means to find which of its topics belong together."""
 
+    def __init__(self, path: Path, stack: ExitStack) -> None:
+        super().__init__(path, stack)
+        self._damaged_topics: set[str] = set()
+
     def detection_topic(self, requested: str | None = None) -> str:
-        """The requested or the only topic of detections, if it has the layout of vision_msgs 4."""
-        topics = self._topics([DETECTIONS])
+        """The requested or the only topic of detections, if its codec can read it."""
+        topics = self._topics(CODECS)
         if not topics:
             held = sorted({topic.type for topic in self.topics.values()})
             raise InputError(
-                f"{self.path}: has no {DETECTIONS} messages; its types are "
+                f"{self.path}: has no {' or '.join(CODECS)} messages; its types are "
                 f"{', '.join(held) or 'none'}"
             )
         topic = self._requested(requested, topics) or self._only(topics, "--topic")
@@ -58,7 +52,7 @@ class Bag(Storage):
         fault = None
         for record in self.records([topic]):
             try:
-                if len(cdr.decode(record.data).scores):
+                if len(self.codec(topic).decode(record.data).scores):
                     return topic
             except InputError as error:
                 fault = error
@@ -66,15 +60,59 @@ class Bag(Storage):
             raise InputError(f"{self.path}: {topic}: {fault}")
         return topic
 
+    def codec(self, detection_topic: str) -> Codec:
+        """What reads and writes a topic's detections."""
+        return CODECS[self.topics[detection_topic].type]
+
+    def describe(self, stream: CameraStream, topic: str, options: BagOptions) -> list[str]:
+        """Tell a stream the image size and class names, unless the options give them.
+
+        A recorder often gets its first detections before the messages that describe them, so this
+        looks ahead. Returns the topics whose records should then go to `take_info`.
+        """
+        info_topics = []
+        if stream.needs_label_info and (labels := self.label_topic(topic)):
+            info_topics.append(labels)
+        if options.camera is None:
+            camera = self.camera_topics(topic, options.camera_topic)
+            info = next(self.parsed(camera[CAMERA_INFO]), None) if CAMERA_INFO in camera else None
+            if info and camera_of(info):
+                info_topics.append(camera[CAMERA_INFO])
+            elif images := camera.get(IMAGE) or camera.get(COMPRESSED_IMAGE):
+                sizes = filter(None, map(_image_size, self.parsed(images)))
+                stream.take_image_size(next(sizes, None))
+        for info_topic in info_topics:
+            self.take_first_info(stream, info_topic)
+        return info_topics
+
+    def take_first_info(self, stream: CameraStream, topic: str) -> Record | None:
+        """Give a stream the first message of a topic that is not damaged, and return that."""
+        return next((each for each in self.records([topic]) if self.take_info(stream, each)), None)
+
+    def take_info(self, stream: CameraStream, record: Record) -> bool:
+        """Give a stream a CameraInfo or LabelInfo. False, with a warning, if it is damaged."""
+        topic = record.topic
+        try:
+            stream.take_info(self.topics[topic].type, record.data, partial(self.parse, topic))
+        except InputError as error:
+            if topic not in self._damaged_topics:
+                _log.warning("%s, so it is not used", error)
+            self._damaged_topics.add(topic)
+            return False
+        return True
+
     def camera_topics(self, detection_topic: str, requested: str | None = None) -> dict[str, str]:
         """The topics of the detector's camera, by message type; empty if the bag has no camera."""
         topics = self._topics(_CAMERA_TYPES)
         chosen = self._requested(requested, topics)
+        # A camera is a namespace. It has one topic of each type: the chosen, else the first.
         cameras: dict[str, dict[str, str]] = {}
         for topic in sorted(topics, key=lambda topic: (topic != chosen, topic)):
             kind = self.topics[topic].type
             name = topic.removesuffix("/compressed") if kind == COMPRESSED_IMAGE else topic
-            cameras.setdefault(name.rpartition("/")[0], {}).setdefault(kind, topic)
+            namespace = name.rpartition("/")[0]
+            cameras.setdefault(namespace, {}).setdefault(kind, topic)
+        # Each goes by the name of its first topic. The chosen camera comes first.
         named = {next(iter(camera.values())): camera for camera in cameras.values()}
         if chosen or len(named) < 2:
             return next(iter(named.values()), {})
@@ -152,57 +190,13 @@ def _shared_depth(topic: str, other: str) -> int:
     return len(set(PurePosixPath(topic).parents) & set(PurePosixPath(other).parents))
 
 
-class Follower:
-    """Keeps a reader informed of the image size and class names, unless the options give them."""
-
-    def __init__(self, bag: Bag, topic: str, options: BagOptions, reader: FrameReader) -> None:
-        self._bag, self._reader = bag, reader
-        self._last: dict[str, bytes] = {}
-        self._damaged: set[str] = set()
-        self.topics: list[str] = []
-        if not options.class_names and (labels := bag.label_topic(topic)):
-            self._start(labels, next(bag.parsed(labels), None))
-        if options.camera is None:
-            camera = bag.camera_topics(topic, options.camera_topic)
-            first = next(bag.parsed(camera[CAMERA_INFO]), None) if CAMERA_INFO in camera else None
-            if first and camera_of(first):
-                self._start(camera[CAMERA_INFO], first)
-            elif images := camera.get(IMAGE) or camera.get(COMPRESSED_IMAGE):
-                reader.set_camera(next(filter(None, map(_image_size, bag.parsed(images))), None))
-
-    def follow(self, topic: str, data: bytes) -> None:
-        """Take in a message from one of `topics`. A damaged one changes nothing."""
-        if self._last.get(topic) == data[_AFTER_STAMP:]:
-            return
-        try:
-            self._take(topic, self._bag.parse(topic, data))
-            self._last[topic] = data[_AFTER_STAMP:]
-        except InputError as error:
-            if topic not in self._damaged:
-                _log.warning("%s, so it is not used", error)
-            self._damaged.add(topic)
-
-    def _start(self, topic: str, first: Any) -> None:
-        # A recorder often gets its first detections before the messages that describe them.
-        self.topics.append(topic)
-        if first:
-            self._take(topic, first)
-
-    def _take(self, topic: str, message: Any) -> None:
-        if self._bag.topics[topic].type != CAMERA_INFO:
-            self._reader.set_class_names(class_names_of(message))
-        elif camera := camera_of(message):
-            self._reader.set_camera(camera)
-
-
 def _image_size(image: Any) -> Camera | None:
     if image.__msgtype__ == IMAGE:
         return Camera(image.width, image.height) if image.width and image.height else None
     try:
-        import cv2
-    except ImportError:
-        return None  # whatever needs the size then asks for it
-    pixels = cv2.imdecode(image.data, cv2.IMREAD_UNCHANGED) if len(image.data) else None
+        pixels = decompress(image.data)
+    except ImportError:  # no OpenCV: whatever needs the size then asks for it
+        return None
     return None if pixels is None else Camera(pixels.shape[1], pixels.shape[0])
 
 
@@ -223,25 +217,27 @@ def read_bag(path: Path, options: BagOptions | None = None, numbered: bool = Fal
 
 def _read_frames(bag: Bag, topic: str, options: BagOptions) -> tuple[list[Frame], list[int]]:
     """The frames, and their stamps in nanoseconds: the receive times, if the stamps are frozen."""
-    reader = FrameReader(options.class_names, options.network, options.camera)
-    follower = Follower(bag, topic, options, reader)
+    stream = CameraStream(
+        options.class_names, options.network, options.camera, codec=bag.codec(topic)
+    )
+    info_topics = bag.describe(stream, topic, options)
     frames: list[Frame] = []
     notices: set[str] = set()
     stamps, times = [], []
-    for name, time, data in bag.messages([topic, *follower.topics]):
-        if name != topic:
-            follower.follow(name, data)
+    for record in bag.records([topic, *info_topics]):
+        if record.topic != topic:
+            bag.take_info(stream, record)
             continue
         try:
-            message = cdr.decode(data)
-            reading = reader.read(message, time / cdr.NANOSECONDS)
+            message = stream.codec.decode(record.data)
+            reading = stream.read(message, record.time / NANOSECONDS)
             if not reading.usable:
                 raise InputError("; ".join(map(word_for_commands, reading.problems)))
         except InputError as error:
             raise InputError(f"{bag.path}: {topic}: message {len(frames)}: {error}") from None
         frames.append(_scored(reading.frame))
         stamps.append(message.stamp_ns)
-        times.append(time)
+        times.append(record.time)
         notices.update(map(word_for_commands, reading.problems))
     for notice in sorted(notices):
         _log.warning("%s: %s", bag.path, notice)
@@ -259,30 +255,31 @@ def _scored(frame: Frame) -> Frame:
 def _camera_stamps(bag: Bag, camera: dict[str, str]) -> list[list[int]]:
     kinds = (IMAGE, COMPRESSED_IMAGE, CAMERA_INFO)
     stamps: dict[str, list[int]] = {camera[kind]: [] for kind in kinds if kind in camera}
-    for topic, _, data in bag.messages(stamps):
-        stamps[topic].append(_nanoseconds(bag.parse(topic, data).header.stamp))
+    for record in bag.records(stamps):
+        stamps[record.topic].append(stamp_of(bag.parse(record.topic, record.data)))
     return list(stamps.values())
 
 
-def _nanoseconds(stamp: Any) -> int:
-    return int(stamp.sec * cdr.NANOSECONDS + stamp.nanosec)
+class _Slot(NamedTuple):
+    """A frame that labels count. `message` is the index of its detections, if it has any."""
+
+    message: int | None
+    stamp_ns: int
 
 
-def _with_empty_frames(frames: list[Frame], numbered: list[tuple[int | None, int]]) -> list[Frame]:
+def _with_empty_frames(frames: list[Frame], slots: list[_Slot]) -> list[Frame]:
     nothing, last, filled = Detections([], [], []), frames[0], []
-    for index, stamp in numbered:
-        if index is None:
-            last = Frame(nothing, last.camera, stamp / cdr.NANOSECONDS)
+    for slot in slots:
+        if slot.message is None:
+            last = Frame(nothing, last.camera, slot.stamp_ns / NANOSECONDS)
         else:
-            last = frames[index]
+            last = frames[slot.message]
         filled.append(last)
     return filled
 
 
-def _number_frames(
-    stamps: Sequence[int], clocks: Sequence[Sequence[int]]
-) -> list[tuple[int | None, int]]:
-    """For each frame, the index of its message or None, and its stamp.
+def _number_frames(stamps: Sequence[int], clocks: Sequence[Sequence[int]]) -> list[_Slot]:
+    """Find the detection message of each frame that labels count.
 
     Labels count a camera's images from 0, but a detector may skip images, or say nothing about an
     empty one. So messages find their image by its stamp where they can, and go by their order only
@@ -297,7 +294,7 @@ def _number_frames(
         distinct = len(message_at) == len(stamps) and len(set(clock)) == len(clock)
         strays = message_at.keys() - clock
         # A recording that starts mid-stream has the answers to images that it just missed.
-        early = all(clock[0] - cdr.NANOSECONDS < stamp < clock[0] for stamp in strays)
+        early = all(clock[0] - NANOSECONDS < stamp < clock[0] for stamp in strays)
         if distinct and early and len(strays) < len(stamps):
             if (gap := _first_gap(clock)) is not None:
                 _log.warning(
@@ -305,7 +302,7 @@ def _number_frames(
                     "frames that the bag has, not those that it lost",
                     gap,
                 )
-            return [(message_at.get(stamp), stamp) for stamp in clock]
+            return [_Slot(message_at.get(stamp), stamp) for stamp in clock]
     if clocks and all(len(clock) != len(stamps) for clock in clocks):
         raise InputError(
             f"{len(stamps)} detection messages cannot be matched to {len(clocks[0])} camera "
@@ -316,7 +313,7 @@ def _number_frames(
             f"frames seem to be missing after message {gap}, and there is no camera topic to "
             f"count them by; {_BY_ORDER}"
         )
-    return list(enumerate(stamps))
+    return [_Slot(index, stamp) for index, stamp in enumerate(stamps)]
 
 
 def _first_gap(stamps: Sequence[int]) -> int | None:

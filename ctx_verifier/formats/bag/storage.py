@@ -313,10 +313,6 @@ class Storage:
                 if read != listed:
                     raise ValueError(f"it lists {listed} messages, but {read} were found")
 
-    def messages(self, topics: Collection[str]) -> Iterator[tuple[str, int, bytes]]:
-        """The topic, receive time in nanoseconds and bytes of each message, in playing order."""
-        return ((record.topic, record.time, record.data) for record in self.records(topics))
-
     def extras(self) -> Iterator[mcap.Attachment | mcap.Metadata]:
         """What mcap files hold besides messages."""
         for path, file in self._files.items():

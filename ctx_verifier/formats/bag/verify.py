@@ -7,16 +7,15 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import numpy as np
 from tqdm import tqdm
 
 from ctx_verifier.errors import InputError
 from ctx_verifier.formats.bag import BagOptions
 from ctx_verifier.formats.bag.message_types import RELIABLE
-from ctx_verifier.formats.bag.read import Bag, Follower, open_bag
+from ctx_verifier.formats.bag.read import Bag, open_bag
 from ctx_verifier.formats.bag.storage import QOS, Record
 from ctx_verifier.formats.bag.write import create_bag
-from ctx_verifier.messages.cdr import NANOSECONDS
+from ctx_verifier.messages.codec import NANOSECONDS
 from ctx_verifier.messages.stream import Answer, MessageVerifier
 from ctx_verifier.notices import Notice
 from ctx_verifier.verifier import Verifier
@@ -39,12 +38,11 @@ class BagSummary:
 
     def add(self, answer: Answer) -> None:
         """Count one more frame."""
-        boxes = len(answer.message.scores) if answer.message else 0
-        verdict = answer.verdict
+        counts = answer.count_boxes()
         self.frames += 1
-        self.boxes += boxes
-        self.kept += int(np.count_nonzero(verdict.keep)) if verdict else boxes
-        self.passed += boxes - (int(np.count_nonzero(verdict.judged)) if verdict else 0)
+        self.boxes += counts.total
+        self.kept += counts.total - counts.pruned
+        self.passed += counts.passed
         self.notices.update(answer.notices)
 
 
@@ -61,8 +59,10 @@ def verify_bag(
     with open_bag(source) as bag:
         topic = bag.detection_topic(options.topic)
         verified, rejected = _output_topics(bag, options.output_namespace)
-        node = MessageVerifier(verifier, options.class_names, options.network, options.camera)
-        follower = Follower(bag, topic, options, node.reader)
+        messages = MessageVerifier(
+            verifier, options.class_names, options.network, options.camera, bag.codec(topic)
+        )
+        info_topics = bag.describe(messages.stream, topic, options)
         summary = BagSummary(topic)
         with create_bag(target, bag.layout) as writer:
             answers = replace(
@@ -82,12 +82,12 @@ def verify_bag(
             ):
                 writer.write(record)
                 if record.topic == topic:
-                    answer = node.answer(record.data, record.time / NANOSECONDS)
+                    answer = messages.answer(record.data, record.time / NANOSECONDS)
                     writer.write(Record(verified, record.time, answer.verified))
                     writer.write(Record(rejected, record.time, answer.rejected))
                     summary.add(answer)
-                elif record.topic in follower.topics:
-                    follower.follow(record.topic, record.data)
+                elif record.topic in info_topics:
+                    bag.take_info(messages.stream, record)
     return summary
 
 

@@ -15,7 +15,8 @@ from ctx_verifier.formats.kitti.readers import KittiTracking
 from ctx_verifier.formats.read_options import ReadOptions
 from ctx_verifier.formats.sources import open_files
 from ctx_verifier.frames import Camera, Detections, Frame
-from ctx_verifier.images.source import IMAGE_SUFFIXES, read_image
+from ctx_verifier.images.decode import read_image
+from ctx_verifier.images.source import IMAGE_SUFFIXES
 
 # Every frame up to the last gets its messages, so a stray huge number must not fill the disk.
 MAX_FRAMES = 1_000_000

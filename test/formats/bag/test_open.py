@@ -13,14 +13,14 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from ctx_verifier import InputError
 from ctx_verifier.formats.bag import bag_name, is_bag
-from ctx_verifier.formats.bag.message_types import CAMERA_INFO, DETECTIONS, IMAGE
 from ctx_verifier.formats.bag.read import open_bag
+from support.bags import CAMERA_INFO, DETECTIONS, IMAGE
 
 
 def refusal(path):
     assert is_bag(path)
     with pytest.raises(InputError) as caught, open_bag(path) as bag:
-        list(bag.messages([bag.detection_topic()]))
+        list(bag.records([bag.detection_topic()]))
     assert str(caught.value).startswith(str(path))
     return str(caught.value)
 
@@ -30,7 +30,7 @@ def test_the_only_topic_with_detections_is_found(tmp_path):
     with open_bag(bags.record(tmp_path / "bag", rows)) as bag:
         assert bag.detection_topic() == bag.detection_topic("found") == "/found"
         assert bag.count("/found") == 3
-        assert list(bag.messages([])) == []
+        assert list(bag.records([])) == []
         with pytest.raises(InputError, match=r"on /fund.* are /found"):
             bag.detection_topic("/fund")
 
@@ -154,7 +154,9 @@ def test_overlapping_chunks_are_read_by_time_and_ties_in_written_order(tmp_path,
     ]
     with open_bag(bags.record_mcap(tmp_path / "a.mcap", rows, chunk_size=200)) as bag:
         expected = [(topic, time, data) for topic, _, time, data in rows if topic in topics]
-        assert list(bag.messages(topics)) == sorted(expected, key=lambda row: row[1])
+        assert [record[:3] for record in bag.records(topics)] == sorted(
+            expected, key=lambda row: row[1]
+        )
 
 
 def test_a_chunk_that_fails_its_checksum_is_refused(tmp_path):

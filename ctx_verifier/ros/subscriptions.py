@@ -1,16 +1,26 @@
-"""The subscription to detections: raw bytes from any publisher, each message once."""
+"""The node's subscriptions: raw bytes from any publisher, whatever its QoS, each message once."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import PublisherEventCallbacks, SubscriptionEventCallbacks  # here on every ROS
-from rclpy.qos import QoSCompatibility, QoSProfile, ReliabilityPolicy, qos_check_compatible
+from rclpy.qos import (
+    DurabilityPolicy,
+    QoSCompatibility,
+    QoSProfile,
+    ReliabilityPolicy,
+    qos_check_compatible,
+)
+from rclpy.serialization import deserialize_message
 from rclpy.subscription import Subscription
-from vision_msgs.msg import Detection2DArray
+
+from ctx_verifier.messages.stream import CameraStream
 
 RELIABLE, BEST_EFFORT = ReliabilityPolicy.RELIABLE, ReliabilityPolicy.BEST_EFFORT
 CALLBACKS_GET_INFO = hasattr(Subscription, "CallbackType")  # since Iron
@@ -18,6 +28,16 @@ CALLBACKS_GET_INFO = hasattr(Subscription, "CallbackType")  # since Iron
 # polls those events before every message, which adds about 0.1 ms to the latency.
 NO_PUBLISHER_EVENTS = PublisherEventCallbacks(use_default_callbacks=False)
 _NO_SUBSCRIPTION_EVENTS = SubscriptionEventCallbacks(use_default_callbacks=False)
+# Delivered messages are remembered for this many queue lengths, to recognise their copies.
+_REMEMBERED_QUEUES = 4
+
+_VOLATILE, _LATCHED = DurabilityPolicy.VOLATILE, DurabilityPolicy.TRANSIENT_LOCAL
+
+
+def message_class(type_name: str) -> Any:
+    """The class of a type such as sensor_msgs/msg/Image; None if its package lacks it."""
+    package, _, name = type_name.split("/")
+    return getattr(import_module(f"{package}.msg"), name, None)
 
 
 def subscribe_raw(node: Any, *arguments: Any, **options: Any) -> Any:
@@ -34,17 +54,17 @@ class _HumbleGroup(ReentrantCallbackGroup):  # type: ignore[misc]
     """
 
     def beginning_execution(self, entity: Any) -> bool:
-        if taken := entity.handle.take_message(Detection2DArray, True):
+        if taken := entity.handle.take_message(entity.msg_type, True):
             entity.callback(*taken)
         return False
 
 
-class Inlet:
+class DetectionSubscription:
     """Calls `deliver(data, received_ns)`, with the system time of receipt, or 0 if unknown.
 
     A reliable subscription does not hear a best-effort publisher, a best-effort one loses bursts,
     and one that is added on demand misses the first messages. So with `any_reliability` there are
-    always both, and the best-effort one is ignored while all publishers are reliable.
+    always both, and the best-effort spare is ignored while all publishers are reliable.
 
     publishers: the endpoints seen at the last `follow_publishers`.
     dropped: how many messages were lost in transit or to a full queue, where that can be told.
@@ -53,6 +73,7 @@ class Inlet:
     def __init__(
         self,
         node: Any,
+        type_name: str,
         topic: str,
         qos: Any,
         deliver: Callable[[bytes, int], None],
@@ -62,10 +83,12 @@ class Inlet:
         self.topic: str = node.resolve_topic_name(topic)
         self.publishers: list[Any] = []
         self.dropped = 0
-        self._node, self._deliver, self._depth = node, deliver, qos.depth
+        self._node, self._type_name = node, type_name
+        self._deliver, self._depth = deliver, qos.depth
         self._has_best_effort = False
         self._had_best_effort_ns = -1
-        self._delivered: dict[tuple[int, int], bool] = {}  # whether by the spare subscription
+        # By send time and size: whether a message came by the spare subscription.
+        self._delivered: dict[tuple[int, int], bool] = {}
         self._sequence: int | None = None
         self._profiles = [qos]
         self._subscribe(topic, qos, spare=False)
@@ -77,26 +100,33 @@ class Inlet:
     def follow_publishers(self) -> None:
         """Look up who publishes now."""
         publishers = self._node.get_publishers_info_by_topic(self.topic)
-        before, now = ([p.endpoint_gid for p in group] for group in (self.publishers, publishers))
-        if before and before != now:
+        before = [publisher.endpoint_gid for publisher in self.publishers]
+        if before and before != [publisher.endpoint_gid for publisher in publishers]:
             self._sequence = None
         if self._has_best_effort:  # it may have gone, with messages still in the queue
             self._had_best_effort_ns = time.time_ns()
         self.publishers = publishers
         self._has_best_effort = any(p.qos_profile.reliability == BEST_EFFORT for p in publishers)
 
-    def qos_matches(self) -> bool:
-        """Whether any publisher offers a QoS that can be heard."""
-        return any(
-            qos_check_compatible(publisher.qos_profile, qos)[0] != QoSCompatibility.ERROR
+    def why_silent(self) -> str:
+        """The likely reason that no message comes."""
+        types = {publisher.topic_type for publisher in self.publishers}
+        if not types:
+            return "it has no publisher, so remap `detections` to the detector's topic"
+        if self._type_name not in types:
+            return f"it carries {', '.join(sorted(types))}, not {self._type_name}"
+        if all(
+            qos_check_compatible(publisher.qos_profile, qos)[0] == QoSCompatibility.ERROR
             for publisher in self.publishers
             for qos in self._profiles
-        )
+        ):
+            return "its publisher's QoS does not match, so check qos_overrides"
+        return "its publisher is silent (some detectors skip empty frames; see silence_timeout)"
 
     def _subscribe(self, topic: str, qos: Any, *, spare: bool) -> None:
         subscribe_raw(
             self._node,
-            Detection2DArray,
+            message_class(self._type_name),
             topic,
             lambda data, info: self._receive(data, info, spare),
             qos,
@@ -108,10 +138,10 @@ class Inlet:
         is_copy = self._delivered.get(key, spare) != spare
         if is_copy or (spare and not self._may_be_best_effort(info["received_timestamp"])):
             return
-        self._delivered[key] = spare
-        if len(self._delivered) > 4 * self._depth:
-            del self._delivered[next(iter(self._delivered))]
         self._deliver(data, info["received_timestamp"])
+        self._delivered[key] = spare
+        if len(self._delivered) > _REMEMBERED_QUEUES * self._depth:
+            del self._delivered[next(iter(self._delivered))]
         self._count_gap(info.get("publication_sequence_number"))  # not on Humble
 
     def _may_be_best_effort(self, received_ns: int) -> bool:
@@ -127,3 +157,49 @@ class Inlet:
             if self._sequence and len(self.publishers) == 1:
                 self.dropped += sequence - self._sequence - 1
         self._sequence = sequence
+
+
+class InfoSubscription:
+    """Gives a stream the messages of `camera_info` or `label_info`, however they are published."""
+
+    def __init__(
+        self,
+        node: Any,
+        type_name: str,
+        topic: str,
+        reliability: Any,
+        stream: CameraStream,
+        warn: Callable[[str], None],
+    ) -> None:
+        self.has_publisher = False
+        self._node, self._stream, self._warn = node, stream, warn
+        self._type_name, self._type = type_name, message_class(type_name)
+        self._topic, self._resolved = topic, node.resolve_topic_name(topic)
+        self._subscribed: set[tuple[Any, Any]] = set()
+        self._subscribe(reliability, _VOLATILE)
+
+    def follow_publishers(self) -> None:
+        """Add a subscription for a latched or best-effort publisher.
+
+        Only on demand, as every other publisher logs a warning about a latched subscription.
+        """
+        publishers = self._node.get_publishers_info_by_topic(self._resolved)
+        self.has_publisher = bool(publishers)
+        for offer in (publisher.qos_profile for publisher in publishers):
+            if offer.durability == _LATCHED:
+                self._subscribe(offer.reliability, _LATCHED)
+            elif offer.reliability == BEST_EFFORT:
+                self._subscribe(BEST_EFFORT, _VOLATILE)
+
+    def _subscribe(self, reliability: Any, durability: Any) -> None:
+        if (reliability, durability) not in self._subscribed:
+            self._subscribed.add((reliability, durability))
+            qos = QoSProfile(depth=1, reliability=reliability, durability=durability)
+            subscribe_raw(self._node, self._type, self._topic, self._receive, qos)
+
+    def _receive(self, data: bytes) -> None:
+        parse = partial(deserialize_message, message_type=self._type)
+        try:
+            self._stream.take_info(self._type_name, data, parse)
+        except (RuntimeError, ValueError):
+            self._warn(f"a message on {self._resolved} could not be read")

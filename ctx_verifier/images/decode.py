@@ -1,24 +1,44 @@
-"""Between ROS image messages and BGR pixels."""
+"""From image files and ROS image messages to pixels."""
 
 from __future__ import annotations
 
 import array
 import contextlib
 import io
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sensor_msgs.msg import CompressedImage, Image
+from numpy.typing import NDArray
 
 from ctx_verifier.errors import InputError
-from ctx_verifier.images.overlay import Pixels
+
+Pixels = NDArray[np.uint8]
+"""(height, width, 3) blue, green and red."""
 
 # cv_bridge converts only between named colours. These are what it calls an unnamed OpenCV image.
 _OPENCV_ENCODINGS = {"8UC1": "mono8", "8UC3": "bgr8", "8UC4": "bgra8"}
 
 
-class Converter:
-    """Reads images through cv_bridge. `problem` says why it cannot, if it does not import."""
+def decompress(content: Any) -> Pixels | None:
+    """The image in the bytes of a PNG, a JPEG or the like; None if OpenCV cannot read them."""
+    import cv2
+
+    encoded = np.frombuffer(content, dtype=np.uint8)
+    pixels: Any = cv2.imdecode(encoded, cv2.IMREAD_COLOR) if encoded.size else None
+    return None if pixels is None else np.asarray(pixels)
+
+
+def read_image(path: Path) -> Pixels:
+    """The image in a file."""
+    pixels = decompress(path.read_bytes())
+    if pixels is None:
+        raise InputError(f"{path}: not an image that OpenCV can read")
+    return pixels
+
+
+class MessageDecoder:
+    """Reads Image and CompressedImage messages. `problem` is set if cv_bridge does not import."""
 
     def __init__(self) -> None:
         self.problem = ""
@@ -32,12 +52,14 @@ class Converter:
             self.problem = f"images are not used, because cv_bridge does not load: {error!r}"
 
     def pixels(self, message: Any) -> Pixels:
-        """(height, width, 3) BGR. Raises InputError for an image that cannot be read."""
+        """The image in a message. Raises InputError if it cannot be read."""
         if self.problem:
             raise InputError(self.problem)
-        compressed = isinstance(message, CompressedImage)
+        compressed = hasattr(message, "format")
         try:
-            pixels = self._decompress(message) if compressed else self._convert(message)
+            pixels = decompress(message.data) if compressed else self._convert(message)
+            if pixels is None:
+                raise ValueError("OpenCV cannot decode it")
             if not pixels.size:
                 raise ValueError("it is empty")
         except Exception as error:  # cv_bridge, OpenCV and NumPy each have their own
@@ -45,14 +67,6 @@ class Converter:
             cause = " ".join(str(error).split())
             raise InputError(f"an image in {encoding!r} cannot be read: {cause}") from error
         return pixels
-
-    def _decompress(self, message: Any) -> Pixels:
-        import cv2
-
-        pixels: Any = cv2.imdecode(np.frombuffer(message.data, np.uint8), cv2.IMREAD_COLOR)
-        if pixels is None:
-            raise ValueError("OpenCV cannot decode it")
-        return np.asarray(pixels)
 
     def _convert(self, message: Any) -> Pixels:
         message.encoding = _OPENCV_ENCODINGS.get(message.encoding, message.encoding)
@@ -62,16 +76,3 @@ class Converter:
             rows = np.frombuffer(message.data, np.uint8).reshape(message.height, message.step)
             message.data, message.step = array.array("B", rows[:, :row].tobytes()), row
         return np.asarray(self._bridge.imgmsg_to_cv2(message, "bgr8"))
-
-
-def image_topics(topic: str) -> dict[str, Any]:
-    """Where a camera's images may be, best first, and their usual type there."""
-    return {topic: Image, f"{topic}/compressed": CompressedImage}
-
-
-def image_message(pixels: Pixels, header: Any) -> Any:
-    """A bgr8 sensor_msgs/Image."""
-    height, width = pixels.shape[:2]
-    message = Image(header=header, height=height, width=width, encoding="bgr8", step=3 * width)
-    message.data = array.array("B", pixels.tobytes())  # any other type is checked byte by byte
-    return message
