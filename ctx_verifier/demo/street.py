@@ -5,6 +5,7 @@ metres: x to the right, y up from the road, z along the street.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,17 +16,22 @@ from ctx_verifier.geometry import areas, intersections
 from ctx_verifier.recordings import Labels, Recording
 
 CAR, PEDESTRIAN = "Car", "Pedestrian"
-FOCAL_LENGTH, CENTRE, HORIZON, CAMERA_HEIGHT = 721.0, 610.0, 173.0, 1.65
-SPEED = 6.0
-NEAREST, FARTHEST = 0.5, 70.0
+FOCAL_LENGTH, CENTRE, HORIZON = 721.0, 610.0, 173.0  # pixels
+CAMERA_HEIGHT = 1.65
+SPEED = 6.0  # the camera's, in metres a second
+NEAREST, FARTHEST = 0.5, 70.0  # the distances between which an actor is in view
 IMAGE_CORNER = np.array([KITTI_CAMERA.width - 1, KITTI_CAMERA.height - 1] * 2)
 
 FRAMES = 100
-_SCORE_CUT = {CAR: 0.3, PEDESTRIAN: 0.5}
-_PHANTOMS_PER_FRAME = 0.6
-_DUPLICATE_CHANCE = 0.05
+_SCORE_CUT = {CAR: 0.3, PEDESTRIAN: 0.5}  # the detector's thresholds
+_PHANTOMS_PER_FRAME = 0.6  # new ones; each lasts one to three frames
+_DUPLICATE_CHANCE = 0.05  # of a second box on an object
 
-_Box = tuple[Floats, float, str]
+
+class _Box(NamedTuple):
+    corners: Floats
+    score: float
+    kind: str
 
 
 @dataclass(frozen=True)
@@ -118,10 +124,13 @@ def street_recording(seed: int = 0, frames: int = FRAMES) -> Recording:
     for first in rng.integers(frames, size=round(_PHANTOMS_PER_FRAME * frames)):
         box, score, kind = _phantom(rng)
         for report in reports[first : first + rng.integers(1, 4)]:
-            report.append((_jittered(box, 0.05, rng), score + rng.normal(0, 0.03), kind))
+            report.append(_Box(_jittered(box, 0.05, rng), score + rng.normal(0, 0.03), kind))
     return Recording(
         f"generated-{seed}",
-        [Frame(_cut(report), KITTI_CAMERA, i / KITTI_FPS) for i, report in enumerate(reports)],
+        [
+            Frame(_thresholded(report), KITTI_CAMERA, i / KITTI_FPS)
+            for i, report in enumerate(reports)
+        ],
         labels,
         [str(index) for index in range(frames)],
     )
@@ -136,9 +145,9 @@ def _sightings(objects: Labels, rng: np.random.Generator) -> list[_Box]:
     found: list[_Box] = []
     for row in np.flatnonzero(seen):
         box, kind = objects.boxes[row], objects.classes[row]
-        found.append((_jittered(box, 0.015, rng), scores[row], kind))
+        found.append(_Box(_jittered(box, 0.015, rng), scores[row], kind))
         if rng.random() < _DUPLICATE_CHANCE:
-            found.append((_jittered(box, 0.1, rng), _low_score(kind, rng), kind))
+            found.append(_Box(_jittered(box, 0.1, rng), _low_score(kind, rng), kind))
     return found
 
 
@@ -152,7 +161,8 @@ def _phantom(rng: np.random.Generator) -> _Box:
         height, bottom = rng.uniform(28, 50), rng.uniform(300, 370)
     width = height * (rng.uniform(1.0, 2.2) if kind == CAR else rng.uniform(0.35, 0.55))
     left = rng.uniform(0, KITTI_CAMERA.width - width)
-    return np.array([left, bottom - height, left + width, bottom]), _low_score(kind, rng), kind
+    corners = np.array([left, bottom - height, left + width, bottom])
+    return _Box(corners, _low_score(kind, rng), kind)
 
 
 def _low_score(kind: str, rng: np.random.Generator) -> float:
@@ -164,11 +174,12 @@ def _jittered(box: Floats, spread: float, rng: np.random.Generator) -> Floats:
     return np.clip(box + size * rng.normal(0, spread, 4), 0, IMAGE_CORNER)
 
 
-def _cut(report: list[_Box]) -> Detections:
+def _thresholded(report: list[_Box]) -> Detections:
     """The boxes above the detector's threshold, best first, rounded as in a results file."""
-    sure = sorted((row for row in report if row[1] >= _SCORE_CUT[row[2]]), key=lambda row: -row[1])
+    sure = [box for box in report if box.score >= _SCORE_CUT[box.kind]]
+    sure.sort(key=lambda box: -box.score)
     return Detections(
-        np.round([row[0] for row in sure], 2),
-        np.round([row[1] for row in sure], 6),
-        [row[2] for row in sure],
+        np.round([box.corners for box in sure], 2),
+        np.round([box.score for box in sure], 6),
+        [box.kind for box in sure],
     )

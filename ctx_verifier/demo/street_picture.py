@@ -35,7 +35,7 @@ _WALLS = [(172, 204, 228), (140, 158, 204), (208, 216, 222), (176, 190, 168), (1
 _PAINTS = [(150, 96, 52), (222, 222, 218), (60, 62, 168), (84, 78, 74), (178, 170, 162)]
 _COATS = [(58, 126, 214), (132, 84, 48), (92, 66, 150), (128, 128, 48)]
 _LEFT_KERB, _RIGHT_KERB, _PAVEMENT_WIDTH = -7.6, 4.2, 4.0
-_SIGHT = 170.0
+_SIGHT = 170.0  # metres, at which the haze hides everything
 
 
 def shade(colour: Colour, light: float) -> Colour:
@@ -82,7 +82,7 @@ def _rectangle(first: Span, second: Span) -> list[tuple[float, float]]:
 
 
 def _hazy(colour: Colour, distance: float) -> Colour:
-    fog = min(1.0, max(0.0, float(distance)) / 170)
+    fog = min(1.0, max(0.0, float(distance)) / _SIGHT)
     return tuple(own + fog * (haze - own) for own, haze in zip(colour, HAZE, strict=True))
 
 

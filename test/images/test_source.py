@@ -7,9 +7,10 @@ need("cv2")
 import cv2
 
 from ctx_verifier import Detections, Frame, InputError, Recording
-from ctx_verifier.images.decode import read_image
+from ctx_verifier.images.decode import MessageDecoder, read_image
 from ctx_verifier.images.scene import with_scenes
-from ctx_verifier.images.source import ImageFolder
+from ctx_verifier.images.source import FrameKey, ImageFolder, RecentImages
+from ctx_verifier.messages.codec import stamp_of
 from support.kitti_files import write
 
 BOX = Detections([[0, 0, 5, 5]], [0.5], ["Car"])
@@ -64,3 +65,21 @@ def test_frames_with_boxes_get_their_own_images_scene(tmp_path):
 def test_a_broken_image_is_named(tmp_path, text):
     with pytest.raises(InputError, match=r"a\.png: not an image"):
         read_image(write(tmp_path / "a.png", text))
+
+
+def test_a_bags_raw_and_compressed_images_are_found_by_stamp():
+    need("cv_bridge")
+    from support import bags
+
+    pixels = np.arange(24, dtype=np.uint8).reshape(2, 4, 3)
+    png = cv2.imencode(".png", pixels[::-1])[1].ravel()
+    images = RecentImages(MessageDecoder().pixels)
+    for message in (
+        bags.make(bags.IMAGE, bags.header(1), 2, 4, "rgb8", 0, 12, pixels.ravel()),
+        bags.make("sensor_msgs/msg/CompressedImage", bags.header(2), "png", png),
+    ):
+        images.add(stamp_of(message), message, len(message.data))
+    first, second, third = (FrameKey(stamp_ns=n * bags.PERIOD) for n in (1, 2, 3))
+    np.testing.assert_array_equal(images.image_at(first), pixels[..., ::-1])
+    np.testing.assert_array_equal(images.image_at(second), pixels[::-1])
+    assert second in images and third not in images

@@ -181,12 +181,14 @@ def open_bag(path: Path) -> Iterator[Bag]:
 
 
 def _best(topics: Collection[str], merit: Callable[[str], Any]) -> list[str]:
+    """The topics that tie for the highest merit."""
     merits = {topic: merit(topic) for topic in topics}
     highest = max(merits.values())
     return [topic for topic in topics if merits[topic] == highest]
 
 
 def _shared_depth(topic: str, other: str) -> int:
+    """How many levels of namespace two topics have in common."""
     return len(set(PurePosixPath(topic).parents) & set(PurePosixPath(other).parents))
 
 
@@ -292,10 +294,10 @@ def _number_frames(stamps: Sequence[int], clocks: Sequence[Sequence[int]]) -> li
     message_at = {stamp: index for index, stamp in enumerate(stamps)}
     for clock in clocks:
         distinct = len(message_at) == len(stamps) and len(set(clock)) == len(clock)
-        strays = message_at.keys() - clock
+        unmatched = message_at.keys() - clock
         # A recording that starts mid-stream has the answers to images that it just missed.
-        early = all(clock[0] - NANOSECONDS < stamp < clock[0] for stamp in strays)
-        if distinct and early and len(strays) < len(stamps):
+        just_missed = all(clock[0] - NANOSECONDS < stamp < clock[0] for stamp in unmatched)
+        if distinct and just_missed and len(unmatched) < len(stamps):
             if (gap := _first_gap(clock)) is not None:
                 _log.warning(
                     "the camera's stamps have a gap after frame %d: labels must count the "
@@ -318,6 +320,8 @@ def _number_frames(stamps: Sequence[int], clocks: Sequence[Sequence[int]]) -> li
 
 def _first_gap(stamps: Sequence[int]) -> int | None:
     """The index of the first stamp after which one seems to be missing."""
+    if len(stamps) < 2:
+        return None
     steps = np.diff(np.array(stamps, dtype=np.int64))
-    gaps = np.flatnonzero(steps > _GAP_PERIODS * np.median(steps)) if len(steps) else steps
+    gaps = np.flatnonzero(steps > _GAP_PERIODS * np.median(steps))
     return int(gaps[0]) if len(gaps) else None

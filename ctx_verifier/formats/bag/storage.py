@@ -277,21 +277,7 @@ class Storage:
         in_cdr = [name for name, topic in self.topics.items() if topic.serialization == "cdr"]
         first = next(self.records(in_cdr), None)
         self._compressed_messages = first is not None and first.data.startswith(_ZSTD_MAGIC)
-        name, opened = next(iter(self._files.items()))
-        with _explained(name):
-            described = listing.description or _parse_yaml(opened.description) or {}
-        compressions = {
-            "file": name.suffix == ".zstd",
-            "message": self._compressed_messages,
-            "chunk": opened.compressed_chunks,
-        }
-        custom_data = described.get("custom_data")
-        self.layout = Layout(
-            "mcap" if isinstance(opened, _McapFile) else "sqlite3",
-            next((kind for kind, used in compressions.items() if used), ""),
-            custom_data if isinstance(custom_data, dict) else None,
-            described.get("ros_distro", ""),
-        )
+        self.layout = self._find_layout(listing)
 
     def count(self, topic: str) -> int:
         """The number of messages on a topic."""
@@ -318,6 +304,24 @@ class Storage:
         for path, file in self._files.items():
             with _explained(path):
                 yield from file.extras()
+
+    def _find_layout(self, listing: _Listing) -> Layout:
+        """How the bag is stored, going by its first file."""
+        name, opened = next(iter(self._files.items()))
+        with _explained(name):
+            described = listing.description or _parse_yaml(opened.description) or {}
+        compressions = {
+            "file": name.suffix == ".zstd",
+            "message": self._compressed_messages,
+            "chunk": opened.compressed_chunks,
+        }
+        custom_data = described.get("custom_data")
+        return Layout(
+            "mcap" if isinstance(opened, _McapFile) else "sqlite3",
+            next((kind for kind, used in compressions.items() if used), ""),
+            custom_data if isinstance(custom_data, dict) else None,
+            described.get("ros_distro", ""),
+        )
 
     def _open(self, path: Path, stack: ExitStack, type_hashes: dict[str, str]) -> None:
         plain = path
@@ -391,7 +395,9 @@ def _files_of(path: Path, listed: list[str]) -> list[Path]:
         unique.setdefault(name.removesuffix(".zstd"), name)
     names = sorted(unique.values(), key=number)
     if not listed and len(names) > 1:
-        if len({*map(recording, names)}) > 1 or [*map(number, names)] != [*range(len(names))]:
+        one_recording = len({recording(name) for name in names}) == 1
+        consecutive = [number(name) for name in names] == list(range(len(names)))
+        if not (one_recording and consecutive):
             raise InputError(f"{path}: no metadata.yaml joins its files; name one, like {names[0]}")
         _log.warning("%s: no metadata.yaml lists its files; they are read as one recording", path)
     elif listed:
@@ -406,6 +412,7 @@ def _files_of(path: Path, listed: list[str]) -> list[Path]:
 
 @contextmanager
 def _explained(path: Path) -> Iterator[None]:
+    """Turn any error in reading a file into an InputError that names it."""
     try:
         yield
     except Exception as error:  # damage surfaces as any error of mcap, SQLite or a decompressor
