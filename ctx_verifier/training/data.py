@@ -96,6 +96,7 @@ class Coverage(NamedTuple):
 
     box, target: one entry for each box on an object.
     classes, frames: those of each target.
+    tracks: a number for each target's labelled track, or -1 where the labels have no ids.
     track_shares: the share of its track that each target is, so that they sum to the tracks.
     """
 
@@ -103,6 +104,7 @@ class Coverage(NamedTuple):
     target: Ints
     classes: Ints
     frames: Ints
+    tracks: Ints
     track_shares: Floats
 
     @classmethod
@@ -124,8 +126,9 @@ class Coverage(NamedTuple):
             [drives, ids, labels], axis=1, return_inverse=True, return_counts=True
         )
         assumed = np.array([1 if e.view.stamp is None else _FRAMES_PER_TRACK for e in examples])
-        length = np.where(ids >= 0, lengths[track.ravel()], assumed[frames])
-        return cls(box, target, labels, frames, 1 / length)
+        tracks = np.where(ids >= 0, track.ravel(), -1)
+        length = np.where(ids >= 0, lengths[tracks], assumed[frames])
+        return cls(box, target, labels, frames, tracks, 1 / length)
 
     def lost(self, pruned: Bools) -> Bools:
         """The targets that are left with no box."""

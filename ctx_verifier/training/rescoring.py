@@ -18,6 +18,7 @@ from ctx_verifier.decision.rescoring import (
     Response,
     respond,
 )
+from ctx_verifier.evaluation.downstream import THRESHOLDS
 from ctx_verifier.evaluation.metrics import false_boxes_at_equal_recall
 from ctx_verifier.evidence.view import PAST
 from ctx_verifier.training.data import Fitted, TrainingSet
@@ -26,7 +27,7 @@ from ctx_verifier.training.data import Fitted, TrainingSet
 _GAINS = (1.2, 0.6, 0.3)
 _RISE_SHARES = (1.0, 0.35)
 _DROP_PER_SHORTFALL = 3.0
-_BENEFIT_OF_DOUBT = 0.65
+_BENEFITS_OF_DOUBT = (0.65, 0.9, UNLIMITED)
 # The neutral support is set so that the context speaks against this share of the boxes on objects.
 # More passes fewer phantoms, but along tracks it soon delays new objects.
 _LOWERED_SHARES = (0.5, 0.4, 0.3, 0.23, 0.17, 0.12, 0.08, 0.04)
@@ -36,6 +37,8 @@ _MOST_LOWERED_ON_TRACKS = 0.17
 _THRESHOLDS = logit(np.arange(0.05, 0.96, 0.05))
 _MAX_LOSS = 0.007  # Of the objects at any threshold. The rest of the 1% is left for pruning.
 _MIN_PASSING = 0.1  # A threshold that passes a smaller share of the objects is too noisy to count.
+# Of the labelled tracks, those that pass a threshold at most one frame after their raw score does.
+_MIN_ON_TIME = 0.96
 _MAX_PHANTOM_RATIO = 1.03  # Boxes on nothing, published to raw. Many are unlabelled objects.
 _MAX_FALSE_RATIO = 0.97  # False boxes at equal recall, published to raw. A smaller gain is a fluke.
 _MIN_OBJECTS = 100  # A class with fewer cannot show that rescoring is safe, and keeps its scores.
@@ -97,6 +100,7 @@ def _choose(boxes: _ClassBoxes, everything: _Inputs, tracked: bool, few_drives: 
         published = respond(response, *inputs)
         if (
             np.all(boxes.objects(published) >= least_objects)
+            and boxes.on_time(inputs.raw, published) >= _MIN_ON_TIME
             and boxes.phantoms(published).sum() <= most_phantoms
             and boxes.false_boxes(published) < most_false
         ):
@@ -108,16 +112,17 @@ def _candidates(support_on_objects: Floats, tracked: bool, few_drives: bool) -> 
     shares = [share for share in _LOWERED_SHARES if share <= _MOST_LOWERED_ON_TRACKS or not tracked]
     neutrals = np.quantile(support_on_objects, shares).tolist()
     # One or two drives do not show what new objects look like elsewhere.
-    benefit = UNLIMITED if few_drives else _BENEFIT_OF_DOUBT
-    for gain, neutral, rise_share in product(_GAINS, neutrals, _RISE_SHARES):
+    benefits = (UNLIMITED,) if few_drives or not tracked else _BENEFITS_OF_DOUBT
+    for gain, neutral, rise_share, benefit in product(_GAINS, neutrals, _RISE_SHARES, benefits):
         yield Response(gain, neutral, rise_share, _DROP_PER_SHORTFALL, benefit)
 
 
 class _ClassBoxes(NamedTuple):
-    """The n out-of-fold boxes of one class, and the objects that they cover.
+    """The n out-of-fold boxes of one class, and the m objects that they cover.
 
     rows: (n,) which of all the boxes they are.
-    covering: indices into those n, object by object; `starts` is where each object's begin.
+    covering: indices into those n, object by object; `starts` (m,) is where each object's begin.
+    tracks, frames: (m,) as in Coverage.
     """
 
     rows: Ints
@@ -126,21 +131,31 @@ class _ClassBoxes(NamedTuple):
     on_nothing: Bools
     covering: Ints
     starts: Ints
+    tracks: Ints
+    frames: Ints
 
     @classmethod
     def of(cls, chosen: Bools, data: TrainingSet) -> _ClassBoxes:
         """The training boxes that a mask picks."""
         boxes, coverage = data.boxes, data.coverage
         rows, own = np.flatnonzero(chosen), chosen[coverage.box]
-        by_object = np.argsort(coverage.target[own])
+        by_object = np.argsort(coverage.target[own], kind="stable")
         covering = rows.searchsorted(coverage.box[own][by_object])
-        starts = np.unique(coverage.target[own][by_object], return_index=True)[1]
-        on_nothing = np.bincount(covering, minlength=len(rows)) == 0
-        return cls(rows, boxes.true[rows], boxes.known[rows], on_nothing, covering, starts)
+        targets, starts = np.unique(coverage.target[own][by_object], return_index=True)
+        return cls(
+            rows=rows,
+            true=boxes.true[rows],
+            known=boxes.known[rows],
+            on_nothing=np.bincount(covering, minlength=len(rows)) == 0,
+            covering=covering,
+            starts=starts,
+            tracks=coverage.tracks[targets],
+            frames=coverage.frames[targets],
+        )
 
     def objects(self, scores: Floats) -> Ints:
         """The number of objects covered at each of _THRESHOLDS."""
-        return _passing(np.maximum.reduceat(scores[self.covering], self.starts))
+        return _passing(self._best_on_each_object(scores))
 
     def phantoms(self, scores: Floats) -> Ints:
         """The number of boxes on nothing at each of _THRESHOLDS."""
@@ -149,6 +164,27 @@ class _ClassBoxes(NamedTuple):
     def false_boxes(self, scores: Floats) -> float:
         """False boxes at equal recall."""
         return false_boxes_at_equal_recall(scores[self.known], self.true[self.known])
+
+    def on_time(self, raw: Floats, published: Floats) -> float:
+        """The share of tracks that are at most a frame late, at the worst usual threshold."""
+        shares = [1.0]
+        for threshold in logit(np.array(THRESHOLDS)):
+            due, first = (self._first_frames(scores, threshold) for scores in (raw, published))
+            if np.isfinite(due).any():
+                shares.append(float(np.mean((first <= due + 1)[np.isfinite(due)])))
+        return min(shares)
+
+    def _best_on_each_object(self, scores: Floats) -> Floats:
+        best: Floats = np.maximum.reduceat(scores[self.covering], self.starts)
+        return best
+
+    def _first_frames(self, scores: Floats, threshold: float) -> Floats:
+        """For each track, the first frame in which it passes the threshold, or infinity."""
+        passes = (self._best_on_each_object(scores) >= threshold) & (self.tracks >= 0)
+        tracks, earliest = np.unique(self.tracks[passes], return_index=True)
+        first = np.full(self.tracks.max() + 1, np.inf)
+        first[tracks] = self.frames[passes][earliest]
+        return first
 
 
 def _passing(scores: Floats) -> Ints:

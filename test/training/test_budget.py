@@ -16,7 +16,7 @@ def cut(keep_odds, loss, sources=0, drives=9, track_length=1):
     rows, none = np.arange(len(keep_odds)), np.zeros(0, int)
     problem = Problem(Energy(keep_odds, none, none, np.zeros(0)), rows < 0, (none, none))
     folds = Folds([], rows % drives, 0 * rows + sources, "", False)
-    coverage = Coverage(rows, rows, 0 * rows, rows, np.full(len(rows), 1 / track_length))
+    coverage = Coverage(rows, rows, 0 * rows, rows, rows, np.full(len(rows), 1 / track_length))
     fitted = Fitted(None, [HeldOut(None, problem)])
     boxes = Boxes(rows, 0 * rows, keep_odds, rows > 0, rows >= 0)
     data = TrainingSet([], ("car", "tram"), "driving", [], boxes, coverage, folds)
