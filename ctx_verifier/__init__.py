@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ctx_verifier import notices
     from ctx_verifier.errors import InputError
-    from ctx_verifier.frames import Camera, Detections, Frame
+    from ctx_verifier.frames import Camera, Detections, Frame, Verdict
     from ctx_verifier.model import Model
     from ctx_verifier.notices import Notice
     from ctx_verifier.recordings import Labels, Recording
     from ctx_verifier.training.adapt import adapt
     from ctx_verifier.training.settings import Settings
     from ctx_verifier.training.train import train
-    from ctx_verifier.verdict import Verdict
     from ctx_verifier.verifier import Verifier
 
 __version__ = "0.2.0"
@@ -44,7 +43,7 @@ _HOMES = {
     "Notice": "notices",
     "Recording": "recordings",
     "Settings": "training.settings",
-    "Verdict": "verdict",
+    "Verdict": "frames",
     "Verifier": "verifier",
     "adapt": "training.adapt",
     "train": "training.train",

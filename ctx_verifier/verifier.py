@@ -10,10 +10,9 @@ from ctx_verifier.decision.budget import MAX_RECALL_LOSS, check_budget
 from ctx_verifier.decision.pruning import prune
 from ctx_verifier.evidence.history import History
 from ctx_verifier.evidence.view import CannotJudgeError
-from ctx_verifier.frames import Frame
+from ctx_verifier.frames import Frame, Verdict
 from ctx_verifier.model import Model
 from ctx_verifier.screening import MAX_BOXES, Screen, StreamScreen, from_log_odds
-from ctx_verifier.verdict import Verdict
 
 __all__ = ["MAX_BOXES", "MAX_RECALL_LOSS", "Verifier"]
 

@@ -9,7 +9,7 @@ import pytest
 
 PACKAGE = Path(__file__).resolve().parents[1] / "ctx_verifier"
 LAYERS = [
-    {"arrays", "atomic", "errors", "frames", "geometry", "recordings", "verdict"}
+    {"arrays", "atomic", "errors", "frames", "geometry", "recordings"}
     | {"notices", "reasons", "workers"},
     {"decision", "evidence"},
     {"screening"},

@@ -15,7 +15,7 @@ from diagnostic_msgs.msg import DiagnosticArray
 
 from ctx_verifier.demo.drives import COMPRESSED, DETECTIONS, IMAGE, RECORDED, TYPES
 from ctx_verifier.errors import InputError
-from ctx_verifier.frames import Detections
+from ctx_verifier.frames import Detections, Verdict
 from ctx_verifier.images.decode import MessageDecoder, Pixels
 from ctx_verifier.messages.codec import NANOSECONDS, stamp_of
 from ctx_verifier.messages.stream import DEFAULT_CODEC
@@ -24,7 +24,6 @@ from ctx_verifier.ros.diagnostics import SILENCE
 from ctx_verifier.ros.image_link import NO_CAMERA
 from ctx_verifier.ros.image_process import NO_IMAGE
 from ctx_verifier.ros.subscriptions import RELIABLE
-from ctx_verifier.verdict import Verdict
 
 DIAGNOSTICS = "diagnostics"  # the demo moves /diagnostics into its namespace
 _TOPICS = (DETECTIONS, "ctx_verifier/detections", "ctx_verifier/rejected")

@@ -13,9 +13,8 @@ from scipy.special import expit
 
 from ctx_verifier.arrays import Bools, Floats
 from ctx_verifier.evaluation.matching import covers, in_dont_care
-from ctx_verifier.frames import Detections, canonical_class
+from ctx_verifier.frames import Detections, Verdict, canonical_class
 from ctx_verifier.recordings import Labels, Recording
-from ctx_verifier.verdict import Verdict
 
 THRESHOLDS = (0.3, 0.5, 0.7, 0.85)  # Where stacks commonly cut the score, as a probability.
 MIN_OBJECTS_PERCENT = 99  # Of the raw boxes' objects. A class that is given fewer is named.

@@ -17,10 +17,9 @@ from ctx_verifier.evaluation.matching import BOX_RULES
 from ctx_verifier.evaluation.metrics import Figures, LabelledFrame
 from ctx_verifier.evaluation.protocols import score
 from ctx_verifier.evaluation.pruning import PruningFigures, pruning_figures
-from ctx_verifier.frames import Detections, canonical_class
+from ctx_verifier.frames import Detections, Verdict, canonical_class
 from ctx_verifier.recordings import DONT_CARE, Recording
 from ctx_verifier.screening import score_scale_of
-from ctx_verifier.verdict import Verdict
 from ctx_verifier.verifier import Verifier
 
 

@@ -11,9 +11,8 @@ from itertools import compress
 from ctx_verifier.arrays import Bools
 from ctx_verifier.evaluation.matching import FALSE, covers, match
 from ctx_verifier.evaluation.metrics import of_class
-from ctx_verifier.frames import Detections, canonical_class
+from ctx_verifier.frames import Detections, Verdict, canonical_class
 from ctx_verifier.recordings import Labels, Recording
-from ctx_verifier.verdict import Verdict
 
 
 @dataclass(frozen=True)

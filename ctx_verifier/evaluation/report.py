@@ -16,10 +16,10 @@ from ctx_verifier.evaluation.evaluate import Comparison, images_by_stage
 from ctx_verifier.evaluation.matching import BOX_RULES, TRUE, match
 from ctx_verifier.evaluation.metrics import LabelledFrame, Ranking, precision_envelope, rank
 from ctx_verifier.evaluation.tables import Table, caveats, scope, tables
+from ctx_verifier.frames import Verdict
 from ctx_verifier.images.decode import read_image
 from ctx_verifier.images.source import ImageFolder
 from ctx_verifier.model import Model
-from ctx_verifier.verdict import Verdict
 
 _STYLE = Html("""
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; background: #fff;

@@ -8,10 +8,9 @@ import numpy as np
 from tqdm import tqdm
 
 from ctx_verifier.arrays import Bools, Floats
-from ctx_verifier.frames import Frame
+from ctx_verifier.frames import Frame, Verdict
 from ctx_verifier.notices import Notice
 from ctx_verifier.recordings import Recording
-from ctx_verifier.verdict import Verdict
 from ctx_verifier.verifier import Verifier
 from ctx_verifier.workers import Workers
 

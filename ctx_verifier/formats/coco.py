@@ -17,10 +17,9 @@ from ctx_verifier.errors import InputError
 from ctx_verifier.evaluation.label_check import are_key_frames, mark_unlabelled
 from ctx_verifier.formats.read_options import ReadOptions
 from ctx_verifier.formats.text import natural_order, read_text
-from ctx_verifier.frames import Camera, Detections, Frame
+from ctx_verifier.frames import Camera, Detections, Frame, Verdict
 from ctx_verifier.geometry import ious
 from ctx_verifier.recordings import Labels, Recording
-from ctx_verifier.verdict import Verdict
 
 Id = int | str
 

@@ -13,10 +13,9 @@ import numpy as np
 
 from ctx_verifier.arrays import Bools
 from ctx_verifier.atomic import atomic_output
-from ctx_verifier.frames import Camera, Detections
+from ctx_verifier.frames import Camera, Detections, Verdict
 from ctx_verifier.images.decode import Pixels
 from ctx_verifier.images.source import MAX_RECENT_IMAGES, FrameKey, RecentImages
-from ctx_verifier.verdict import Verdict
 
 # Blue, green, red. Orange and blue stay apart for colour-blind eyes.
 KEPT, REJECTED, PASSED = (255, 190, 60), (0, 110, 255), (190, 190, 190)

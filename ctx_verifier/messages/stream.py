@@ -10,12 +10,11 @@ import numpy as np
 
 from ctx_verifier.arrays import Floats
 from ctx_verifier.errors import InputError
-from ctx_verifier.frames import Camera, Detections, Frame
+from ctx_verifier.frames import Camera, Detections, Frame, Verdict
 from ctx_verifier.messages import cdr
 from ctx_verifier.messages.codec import NANOSECONDS, Codec, Message
 from ctx_verifier.messages.dialect import ClassNames, NetworkInput
 from ctx_verifier.notices import Notice, NotVerified, UnmappedBoxes
-from ctx_verifier.verdict import Verdict
 from ctx_verifier.verifier import Verifier
 
 DEFAULT_CODEC = cdr.CODEC

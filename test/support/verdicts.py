@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ctx_verifier.verdict import Verdict
+from ctx_verifier.frames import Verdict
 
 
 def verdict_on(detections, scores=None, keep=None):

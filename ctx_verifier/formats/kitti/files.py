@@ -16,9 +16,8 @@ import numpy as np
 from ctx_verifier.arrays import Bools, Floats, Ints
 from ctx_verifier.errors import InputError
 from ctx_verifier.formats.text import read_text
-from ctx_verifier.frames import Detections, canonical_class
+from ctx_verifier.frames import Detections, Verdict, canonical_class
 from ctx_verifier.recordings import DONT_CARE, Labels
-from ctx_verifier.verdict import Verdict
 
 _COLUMNS_2D = ("type", "truncated", "occluded", "alpha", "x1", "y1", "x2", "y2")
 _COLUMNS_3D = ("h", "w", "l", "x", "y", "z", "ry")  # Never read, and written back as they were.

@@ -16,9 +16,8 @@ from ctx_verifier.evaluation.label_check import are_key_frames, mark_unlabelled
 from ctx_verifier.formats.kitti.files import Rows, label_files, read_rows, text_files
 from ctx_verifier.formats.read_options import ReadOptions, unpadded
 from ctx_verifier.formats.text import natural_order, read_text
-from ctx_verifier.frames import Detections, Frame
+from ctx_verifier.frames import Detections, Frame, Verdict
 from ctx_verifier.recordings import Labels, Recording
-from ctx_verifier.verdict import Verdict
 
 _NO_ROWS = np.empty(0, dtype=np.int64)
 
