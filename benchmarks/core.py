@@ -29,7 +29,10 @@ def crowd_of(frames, size, count):
     crowds = []
     for index, frame in enumerate(frames[:count]):
         parts = [frames[(index + 7 * k) % len(frames)].detections for k in range(size // 40 + 1)]
-        shifted = [part.boxes + np.array([2000 * k, 0] * 2) for k, part in enumerate(parts)]
+        # Side by side, and scaled down into the image: boxes outside it would not be judged.
+        shifted = [
+            (part.boxes + np.array([1920 * k, 0] * 2)) / len(parts) for k, part in enumerate(parts)
+        ]
         scores = np.concatenate([part.scores for part in parts])
         best = np.argsort(-scores, kind="stable")[:size]
         found = Detections(np.concatenate(shifted)[best], scores[best], CLASSES * size)
@@ -58,9 +61,9 @@ def verifying():
         times = {}
         for size in SIZES:
             verifier.reset()
-            times[size] = milliseconds(
-                verifier.verify, crowd_of(unseen.frames, size, 3000 // size + 8)
-            )
+            crowds = crowd_of(unseen.frames, size, 3000 // size + 8)
+            times[size] = milliseconds(verifier.verify, crowds)
+            assert verifier.verify(crowds[0]).judged.all()
         growth = np.log(times[1000] / times[100]) / np.log(10)
         rows.append([name, *(f"{each:.2f}" for each in times.values()), f"{growth:.2f}"])
         at_30[name] = times[30]
@@ -68,7 +71,7 @@ def verifying():
 
     examples = examples_of(drives[1], 0, CLASSES, "probability", "driving")
     literal = LiteralCautious(examples, examples[::20], CautiousSettings())
-    views = [Screen(CLASSES, "probability")(frame)[0] for frame in crowd_of(unseen.frames, 30, 9)]
+    views = [Screen(CLASSES, "probability")(frame).view for frame in crowd_of(unseen.frames, 30, 9)]
     exact = milliseconds(literal.scores, views)
     ratios = ", ".join(f"{name} {exact / each:.0f}" for name, each in at_30.items())
     print(f"\nThe literal exact KDE takes {exact:.0f} ms at 30 boxes. Times faster: {ratios}.")

@@ -4,12 +4,13 @@ from statistics import fmean
 
 import numpy as np
 
+from ctx_verifier.decision.budget import MAX_RECALL_LOSS
 from ctx_verifier.evaluation.metrics import rank
 from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.papers.inoue.method import MrfSettings
 from ctx_verifier.training.settings import Settings
 from ctx_verifier.training.train import train
-from ctx_verifier.verifier import MAX_RECALL_LOSS, Verifier
+from ctx_verifier.verifier import Verifier
 
 
 def half(data, name):

@@ -11,7 +11,7 @@ from node_rig import FPS, VERIFIER, Client, crowd, megabytes, parser_for, privat
 from ctx_verifier import Detections
 from ctx_verifier.demo.street import street_recording
 from ctx_verifier.messages import cdr
-from ctx_verifier.verifier import MAX_BOXES
+from ctx_verifier.screening import MAX_BOXES
 
 BAD_SHARE, BURST_SHARE, BURST = 0.03, 0.002, 200
 MAX_GROWTH = 1.05

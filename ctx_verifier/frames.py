@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ctx_verifier.notices import Notice
 
 _SYNONYMS = {"person": "pedestrian"}
+_SIZE_TOLERANCE = 0.03  # The image sizes of KITTI's drives differ by about this share.
 
 
 @lru_cache(maxsize=4096)
@@ -51,11 +52,15 @@ class Detections:
         poses: ArrayLike | None = None,
     ) -> None:
         count = len(classes)
-        corners = np.asarray(boxes, dtype=np.float64)
+        try:
+            corners, values = np.asarray(boxes, np.float64), np.asarray(scores, np.float64)
+            angles = None if poses is None else np.asarray(poses, np.float64)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"boxes, scores and poses must be arrays of numbers: {error}"
+            ) from None
         if corners.size == 0:
             corners = corners.reshape(0, 4)
-        values = np.asarray(scores, dtype=np.float64)
-        angles = None if poses is None else np.asarray(poses, dtype=np.float64)
         if isinstance(classes, str) or corners.shape != (count, 4) or values.shape != (count,):
             raise InputError(
                 "detections need (n, 4) boxes, n scores and a list of n classes, not boxes of "
@@ -95,8 +100,11 @@ class Camera:
             raise InputError(f"an image size must be positive, not {self.width}x{self.height}")
 
     def resembles(self, other: Camera) -> bool:
-        """Whether the sizes agree within 3%, as those of KITTI's drives do."""
-        return max(abs(other.width / self.width - 1), abs(other.height / self.height - 1)) <= 0.03
+        """Whether the sizes agree so closely that they may be one camera's."""
+        return (
+            max(abs(other.width / self.width - 1), abs(other.height / self.height - 1))
+            <= _SIZE_TOLERANCE
+        )
 
 
 KITTI_CAMERA = Camera(1242, 375)
@@ -116,6 +124,10 @@ class Frame:
     camera: Camera | None = None
     stamp: float | None = None
     scene: Floats | None = None
+
+    def __post_init__(self) -> None:
+        if self.camera is not None and not isinstance(self.camera, Camera):
+            raise InputError(f"a camera is given as Camera(width, height), not {self.camera!r}")
 
 
 @dataclass(eq=False)

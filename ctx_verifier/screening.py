@@ -21,18 +21,18 @@ from ctx_verifier.frames import Camera, Frame, canonical_class
 from ctx_verifier.notices import Notice
 
 MAX_BOXES = 1000
-MAX_COORDINATE = 1e6
-MIN_SIDE = 1e-3
+MAX_MAGNITUDE = 1e6  # Of a coordinate or a score.
+MIN_SIDE = 1e-3  # Pixels. A thinner box has no area.
 SCORE_SCALES = ("probability", "percent", "logit", "margin")
 
 _FULL_SCORE = {"probability": 1.0, "percent": 100.0}  # The other scales have no ends.
 _CERTAIN = 1e-12  # Keeps the log odds of the lowest and highest score finite: they are +-27.6.
 _WIDEST_MARGIN = 5.0  # Logits of sure boxes reach well beyond this, and SVM margins do not.
 _WIDEST_LOGIT = 30.0  # Percentages soon pass this, and logits do not.
-# A frame on the wrong scale makes so many later ones pass too, as those may fit by chance.
-_DOUBT_PER_FRAME = 10
-_MAX_DOUBT = 100
-# So many equal scores are reported. Real detectors tie now and then, and often at full score.
+# A frame on the wrong scale makes this many later ones pass too, as those may fit by chance.
+_SKIP_PER_FRAME = 10
+_MAX_SKIP = 100
+# This many equal scores are reported. Real detectors tie now and then, and often at full score.
 _CONSTANT_AFTER_BOXES = 3
 _SATURATED_AFTER_BOXES = 30
 _WIDEST_FRACTION = 2.0  # Boxes that all end before this pixel are fractions of the image.
@@ -44,7 +44,7 @@ _STRAY_MEMORY = 0.95  # What is left of those counts after each frame.
 _OFF_CENTRE_SHARE = 0.5
 _OFF_CENTRE_BOXES = 3
 _CENTRES_TRUSTED_AFTER_BOXES = 200  # A detector that misplaces centres does so from the start.
-# Boxes that stay within this share of the width for so many frames are reported. On a real road,
+# Boxes that stay within this share of the width for this many frames are reported. On a real road,
 # all the cars can be on the left for 150 frames.
 _NARROW_SHARE = 0.55
 _NARROW_AFTER_FRAMES = 300
@@ -117,7 +117,7 @@ def scale_for_fitting(frames: Sequence[Frame], stated: str | None) -> str:
 
 def _finite_scores(frames: Sequence[Frame]) -> Floats:
     scores: Floats = np.concatenate([[], *(frame.detections.scores for frame in frames)])
-    return scores[np.abs(scores) < MAX_COORDINATE]
+    return scores[np.abs(scores) < MAX_MAGNITUDE]
 
 
 def _likely_scales(low: float, high: float) -> tuple[str, ...]:
@@ -184,15 +184,15 @@ class Screen:
         self.score_scale = score_scale
         self.camera = camera
 
-    def __call__(self, frame: Frame) -> tuple[View | None, Bools, list[Notice]]:
-        """The view (None when it would be empty), the boxes in it, and why others are not."""
+    def __call__(self, frame: Frame) -> Screened:
+        """Check a frame on its own. Raises CannotJudgeError if its scores are off the scale."""
         boxes, judged, found = self.select(frame)
         if boxes is None:
-            return None, judged, found
+            return Screened(None, judged, found)
         scale, low, high = self.score_scale, boxes.low.score, boxes.high.score
         if scale in _FULL_SCORE and _contradicts(scale, low, high):
             raise CannotJudgeError(notices.WrongScale(scale, _likely_scales(low, high)))
-        return self.view(frame, boxes), judged, found
+        return Screened(self.view(frame, boxes), judged, found)
 
     def select(self, frame: Frame) -> tuple[_Boxes | None, Bools, list[Notice]]:
         """The boxes that are fit to judge, their mask, and why the others are not."""
@@ -247,8 +247,8 @@ def _spans(values: Floats) -> tuple[_Span, _Span]:
 
 def _sound(values: Floats, low: _Span, high: _Span) -> Bools | None:
     """Which boxes are finite and have area; None when all are. NaN fails every comparison."""
-    if math.isnan(sum(low)) or min(low) <= -MAX_COORDINATE or max(high) >= MAX_COORDINATE:
-        values = np.where((np.abs(values) < MAX_COORDINATE).all(axis=0), values, 0)
+    if math.isnan(sum(low)) or min(low) <= -MAX_MAGNITUDE or max(high) >= MAX_MAGNITUDE:
+        values = np.where((np.abs(values) < MAX_MAGNITUDE).all(axis=0), values, 0)
     wide = values[2:4] - values[:2] > MIN_SIDE
     return None if np.count_nonzero(wide) == wide.size else wide[0] & wide[1]
 
@@ -317,30 +317,34 @@ class _ScoreCheck:
         # Until a score leaves 0 to 1, logits and margins may well be probabilities.
         self._needs_proof = scale != "probability" and not confirmed
         self._low, self._high = math.inf, -math.inf
-        self._boxes = self._doubt = 0
+        self._boxes = self._frames_to_skip = 0
 
     @property
     def vary(self) -> bool:
-        """Whether two scores have differed. Until then, a detector is just like a simulator."""
+        """Whether two scores have differed. Until then they may be a simulator's constant."""
         return self._low < self._high
 
     def check(self, boxes: _Boxes) -> Notice | None:
         """Take in a frame. Returns why it must pass unchanged, if it must."""
         self._low = low = min(self._low, boxes.low.score)
-        self._high = high = max(self._high, boxes.high.score)
+        self._high = max(self._high, boxes.high.score)
         self._boxes += len(boxes.scores)
         scale, full = self._scale, _FULL_SCORE.get(self._scale)
         # One negative score, however long ago, shows that logits are not percentages.
         if _contradicts(scale, boxes.low.score if full else low, boxes.high.score):
-            self._doubt = min(self._doubt + _DOUBT_PER_FRAME, _MAX_DOUBT)
-        elif self._doubt:
-            self._doubt -= 1
-        elif self._constant():
-            return notices.ConstantScores(high)
-        elif self._proven():
-            return None
-        likely = _likely_scales(low, high)
-        return notices.WrongScale(scale, tuple(name for name in likely if name != scale) or likely)
+            self._frames_to_skip = min(self._frames_to_skip + _SKIP_PER_FRAME, _MAX_SKIP)
+            return self._wrong_scale()
+        if self._frames_to_skip:
+            self._frames_to_skip -= 1
+            return self._wrong_scale()
+        if self._constant():
+            return notices.ConstantScores(self._high)
+        return None if self._scale_is_evident() else self._wrong_scale()
+
+    def _wrong_scale(self) -> Notice:
+        likely = _likely_scales(self._low, self._high)
+        others = tuple(name for name in likely if name != self._scale)
+        return notices.WrongScale(self._scale, others or likely)
 
     def _constant(self) -> bool:
         if self.vary:
@@ -348,7 +352,7 @@ class _ScoreCheck:
         saturated = self._high == _FULL_SCORE.get(self._scale)
         return self._boxes >= (_SATURATED_AFTER_BOXES if saturated else _CONSTANT_AFTER_BOXES)
 
-    def _proven(self) -> bool:
+    def _scale_is_evident(self) -> bool:
         if self._scale == "percent":  # Read as percentages, small logits would all be pruned.
             return self._high > _WIDEST_LOGIT
         return not self._needs_proof or self._low < 0 or self._high > 1

@@ -6,15 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from ctx_verifier.decision.budget import MAX_RECALL_LOSS, check_budget
+from ctx_verifier.decision.budget import check_budget
 from ctx_verifier.decision.pruning import prune
+from ctx_verifier.errors import InputError
 from ctx_verifier.evidence.history import History
 from ctx_verifier.evidence.view import CannotJudgeError
 from ctx_verifier.frames import Frame, Verdict
 from ctx_verifier.model import Model
-from ctx_verifier.screening import MAX_BOXES, Screen, StreamScreen, from_log_odds
-
-__all__ = ["MAX_BOXES", "MAX_RECALL_LOSS", "Verifier"]
+from ctx_verifier.screening import Screen, StreamScreen, from_log_odds
 
 
 class Verifier:
@@ -36,6 +35,8 @@ class Verifier:
         max_recall_loss: float | None = None,
         score_scale: str | None = None,
     ) -> None:
+        if not isinstance(model, Model | None):
+            raise InputError(f"a model is given as Model.load(path), not {model!r}")
         self.model = model = model or Model.bundled()
         self.prune = prune
         self.rescore = rescore
@@ -95,6 +96,7 @@ class Verifier:
             )
         if np.count_nonzero(rejected):
             verdict.rejected[judged] = rejected
-            verdict.keep[judged] = ~(rejected & self.prune)
+            if self.prune:
+                verdict.keep[judged] = ~rejected
             verdict.explain = partial(model.method.explain, assessment, cuts, rejected)
         return verdict

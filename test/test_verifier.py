@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctx_verifier import Camera, Detections, Frame, InputError, Verifier, reasons
+from ctx_verifier import Camera, Detections, Frame, InputError, Settings, Verifier, reasons, train
 from ctx_verifier.frames import KITTI_CAMERA
-from ctx_verifier.verifier import MAX_BOXES
+from ctx_verifier.screening import MAX_BOXES
 from support.examples import view_of
 from support.models import (
     assert_passed,
@@ -19,6 +19,7 @@ from support.models import (
     random_boxes,
     run,
     ruthless,
+    training_drives,
     unseen_drive,
 )
 
@@ -184,3 +185,22 @@ def test_verifying_does_not_import_scikit_learn():
         "print(verdict.judged.all(), {'sklearn', 'rclpy', 'cv2'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "True set()\n"
+
+
+def test_common_slips_get_a_clear_error_or_just_work(street_model):
+    with pytest.raises(InputError, match=r"Model\.load"):
+        Verifier("my.npz")
+    with pytest.raises(InputError, match=r"Camera\(width"):
+        Frame(FRAMES[0].detections, (1242, 375))
+    with pytest.raises(InputError, match="arrays of numbers"):
+        Detections([[0, 0, 9, 9], [0, 0, 9]], [0.5, 0.6], ["car", "car"])
+    loose = run(street_model, FRAMES, prune=1, max_recall_loss=np.float32(0.125))
+    assert not joined(loose, "keep").all()
+    assert_same(loose, run(street_model, FRAMES, max_recall_loss=0.125))
+
+
+def test_a_model_without_placement_is_tied_to_no_camera():
+    model = train(training_drives(), Settings(without=("placement",), jobs=1))
+    [verdict] = run(model, [replace(FRAMES[0], camera=Camera(1920, 1080))])
+    assert verdict.judged.all()
+    assert not verdict.notices

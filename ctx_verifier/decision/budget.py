@@ -18,11 +18,11 @@ def check_budget(loss: float) -> float:
     """The budget, if it is in range."""
     if (
         isinstance(loss, bool)
-        or not isinstance(loss, int | float)
+        or not isinstance(loss, int | float | np.floating)
         or not 0 <= loss <= MAX_RECALL_LOSS
     ):
         raise InputError(f"max_recall_loss is a share from 0 to {MAX_RECALL_LOSS}, not {loss!r}")
-    return loss
+    return float(loss)
 
 
 @dataclass(frozen=True, eq=False)

@@ -33,25 +33,34 @@ class Terms(NamedTuple):
     smoothed: Floats
     outputs: Floats
 
-    def log_odds(self, blend: Floats) -> Floats:
-        """(n,) of being true, under a blend of shape (TREES + k - 1, classes)."""
-        return self._weigh(blend)[0]
-
     def belief(self, blend: Floats, floor: float) -> Belief:
-        """The equations of Correction."""
-        log_odds, support = self._weigh(blend)
-        keep_log_odds = np.maximum(logit(self.local), floor) + self.outputs[0]
-        return Belief(sigmoid(log_odds), support, keep_log_odds)
-
-    def _weigh(self, blend: Floats) -> tuple[Floats, Floats]:
-        weights, strength = blend.take(self.classes, axis=1), np.arcsinh(self.scores)
-        detector = weights[CONSTANT] + weights[SCORE] * self.scores + weights[STRENGTH] * strength
-        trees = np.add.reduce(weights[TREES:] * self.outputs[1:])
+        """The equations of Correction, for a blend of shape (TREES + k - 1, classes)."""
+        weights = blend.take(self.classes, axis=1)
+        strength, trees = np.arcsinh(self.scores), self._trees(weights)
         # The smoothed score is a strength, so dividing by its weight turns log odds into strength.
-        # Where it has no weight, the trees have none either.
-        smoothed = weights[SMOOTHED]
-        support = (smoothed * (self.smoothed - strength) + trees) / np.maximum(smoothed, 1e-9)
-        return detector + smoothed * self.smoothed + trees, support
+        # A class that gives it no weight has no support.
+        in_use = weights[SMOOTHED] > 0
+        support = in_use * (
+            self.smoothed - strength + trees / np.where(in_use, weights[SMOOTHED], 1)
+        )
+        keep_log_odds = np.maximum(logit(self.local), floor) + self.outputs[0]
+        return Belief(
+            sigmoid(self._without_trees(weights, strength) + trees), support, keep_log_odds
+        )
+
+    def log_odds(self, blend: Floats) -> Floats:
+        """(n,) of being true."""
+        weights = blend.take(self.classes, axis=1)
+        return self._without_trees(weights, np.arcsinh(self.scores)) + self._trees(weights)
+
+    def _without_trees(self, weights: Floats, strength: Floats) -> Floats:
+        detector = weights[CONSTANT] + weights[SCORE] * self.scores + weights[STRENGTH] * strength
+        odds: Floats = detector + weights[SMOOTHED] * self.smoothed
+        return odds
+
+    def _trees(self, weights: Floats) -> Floats:
+        odds: Floats = np.add.reduce(weights[TREES:] * self.outputs[1:])
+        return odds
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +73,7 @@ class Correction(Combiner):
     f0 learns whether an object needs the box, which also holds for loose boxes and for boxes on
     small or hidden objects. f1 learns whether it is true, and `adapt` adds an f2.
 
-    forests, blends: one for each mode. A blend without its last rows keeps the detector's ranking.
+    forests, blends: one for each mode. Zeros from SMOOTHED on keep the detector's ranking.
     floor: keeps a low score from condemning a box by itself, when the detector is unknown.
     feature_ids, smoothing, typical: for each feature; `typical` is its median over true boxes.
     """

@@ -15,16 +15,28 @@ import numpy as np
 
 from ctx_verifier.arrays import Floats, Ints, sigmoid
 
-DEPTH = 4
+DEPTH = 4  # Not tunable: `predict` packs a tree's answers into one 32-bit number.
 # A tree's four answers are the bytes of one number; this product lines them up in its top byte.
 _GATHER_BITS, _TOP_BYTE = np.uint32(0x01020408), np.uint32(24)
 _BINS = 16  # Values of each feature that a split chooses among.
+_EDGE_SAMPLE = 8000  # Values from which a feature's bins are set.
+_SPARSE_SHARE = 0.7  # A feature that is above its minimum less often is sparse, as overlaps are.
+_TAIL = 0.02  # The share of values in each outermost bin, which so singles out extremes.
 _ROWS = 4000  # Drawn for each tree, the badly fitted ones first. More is slower, and no better.
 _FEATURE_SHARE = 0.3  # Offered to each tree.
 _RIDGE = 4.0  # Shrinks the leaves that few boxes reach.
 # Gains are multiplied by log-normal noise of this width. Neighbouring frames are near copies, so
 # the very best split is often a fluke of one drive.
 _SPLIT_NOISE = 1.0
+
+
+class _FlatForest(NamedTuple):
+    """Every tree's questions end to end, where its leaves begin, and which output it is for."""
+
+    columns: Ints
+    thresholds: Floats
+    first_leaves: Ints
+    membership: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,18 +54,21 @@ class Forest:
     outputs: Ints
 
     @cached_property
-    def _plan(self) -> tuple[Ints, Floats, Ints, Floats]:
+    def _flat(self) -> _FlatForest:
         trees, leaves = self.leaves.shape
-        questions = self.columns.T.ravel().astype(np.intp), self.thresholds.T.ravel()
-        members = (self.outputs[:, None] == np.unique(self.outputs)).astype(np.float32)
-        return *questions, np.arange(trees) * leaves, members
+        return _FlatForest(
+            columns=self.columns.T.ravel().astype(np.intp),
+            thresholds=self.thresholds.T.ravel(),
+            first_leaves=np.arange(trees) * leaves,
+            membership=(self.outputs[:, None] == np.unique(self.outputs)).astype(np.float32),
+        )
 
     def predict(self, features: Floats) -> Floats:
         """(outputs, n) sums of leaves, for (n, k) features."""
-        columns, thresholds, starts, members = self._plan
-        answers = np.ascontiguousarray(features, np.float32).take(columns, axis=1) > thresholds
-        leaf = answers.view("<u4") * _GATHER_BITS >> _TOP_BYTE
-        sums: Floats = self.leaves.take(leaf + starts).dot(members).T
+        flat = self._flat
+        asked = np.ascontiguousarray(features, np.float32).take(flat.columns, axis=1)
+        leaf = (asked > flat.thresholds).view("<u4") * _GATHER_BITS >> _TOP_BYTE
+        sums: Floats = self.leaves.take(leaf + flat.first_leaves).dot(flat.membership).T
         return sums
 
     def beside(self, other: Forest) -> Forest:
@@ -102,12 +117,14 @@ def fit_forest(features: Floats, objectives: Sequence[Objective], seed: int) -> 
 def _edges(values: Floats) -> Floats:
     """Quantiles, moved a little so that rounding cannot carry a repeated value across one."""
     levels = np.linspace(0, 1, _BINS + 1)[1:-1]
-    lowest, sample = values.min(), values[:: len(values) // 8000 + 1]
+    lowest, sample = values.min(), values[:: len(values) // _EDGE_SAMPLE + 1]
     above = sample[sample > lowest]
-    if 0 < len(above) < 0.7 * len(sample):
+    if (
+        0 < len(above) < _SPARSE_SHARE * len(sample)
+    ):  # One bin for the minimum, and quantiles of the rest.
         edges = np.append(lowest, np.quantile(above, np.linspace(0, 1, _BINS)[1:-1]))
     else:
-        edges = np.quantile(sample, [0.02, *levels[1:-1], 0.98])
+        edges = np.quantile(sample, [_TAIL, *levels[1:-1], 1 - _TAIL])
     return np.asarray(edges + 1e-4, dtype=np.float32)
 
 
@@ -119,7 +136,7 @@ def _boost(
     binned = np.ascontiguousarray(binned[:, counts])
     given = objective.start, objective.labels, objective.weights
     odds, labels, weights = (each[counts].astype(np.float32) for each in given)
-    trees = []
+    offered_count, trees = int(np.ceil(len(objective.usable) * _FEATURE_SHARE)), []
     for _ in range(objective.trees):
         fitted = sigmoid(odds)
         gradient, curvature = (labels - fitted) * weights, fitted * (1 - fitted) * weights
@@ -127,9 +144,7 @@ def _boost(
         chance = np.minimum(importance * (_ROWS / max(float(importance.sum()), 1e-9)), 1)
         rows = np.flatnonzero(rng.random(len(odds), dtype=np.float32) < chance)
         sums = np.array([gradient[rows], curvature[rows]], dtype=np.float64) / chance[rows]
-        offered = rng.permutation(objective.usable)[
-            : int(np.ceil(len(objective.usable) * _FEATURE_SHARE))
-        ]
+        offered = rng.permutation(objective.usable)[:offered_count]
         chosen, bins = _splits(binned.take(rows, axis=1)[offered], sums, rng)
         columns = offered[chosen].tolist()
 
@@ -156,10 +171,8 @@ def _splits(binned: Ints, sums: Floats, rng: np.random.Generator) -> tuple[list[
             .cumsum(axis=2)
             for each in repeated
         )
-        below = gradients**2 / (curvatures + _RIDGE)
-        above = (gradients[..., -1:] - gradients) ** 2 / (
-            curvatures[..., -1:] - curvatures + _RIDGE
-        )
+        rest, rest_curvatures = gradients[..., -1:] - gradients, curvatures[..., -1:] - curvatures
+        below, above = gradients**2 / (curvatures + _RIDGE), rest**2 / (rest_curvatures + _RIDGE)
         gain = (below + above - below[..., -1:]).sum(axis=0)[:, :-1]
         gain *= np.exp(_SPLIT_NOISE * rng.standard_normal(gain.shape))
         feature, edge = divmod(int(gain.argmax()), _BINS - 1)

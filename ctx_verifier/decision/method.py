@@ -16,13 +16,20 @@ from ctx_verifier import reasons
 from ctx_verifier.arrays import Bools, Floats, logit
 from ctx_verifier.decision.pruning import Coupling, Problem
 from ctx_verifier.evidence.calibration import Calibration
-from ctx_verifier.evidence.view import PAST, Evidence, Feature, RelationMap, View, measure_all
+from ctx_verifier.evidence.view import (
+    PAST,
+    Evidence,
+    Feature,
+    RelationMap,
+    View,
+    has_inputs,
+    measure_all,
+)
 
 _LOG_ODDS_PER_STRENGTH = 3.0  # Typical of a calibrated detector.
 _MAX_RELATION_MAPS = 12
-_NOTABLE_LOG_ODDS = (
-    0.3  # Evidence that weighs less against a box is noise, and is never its reason.
-)
+# Evidence that weighs less against a box is noise, and is never its reason.
+_NOTABLE_LOG_ODDS = 0.3
 
 
 class Belief(NamedTuple):
@@ -59,7 +66,7 @@ class Combiner(ABC):
 class Assessment(NamedTuple):
     """All that a method works out for a frame's n boxes, short of the recall budget.
 
-    mode: which of the method's modes judged the frame.
+    mode: the index, in the method's `modes`, of the one that judged the frame.
     local: (n,) probabilities from the detector's scores alone.
     evidence: (n, k) the method's features.
     problem: the MRF, which `prune` solves given the cuts.
@@ -148,4 +155,4 @@ def modes_of(evidence: Sequence[Evidence]) -> tuple[int, ...]:
 
 def mode_for(inputs: int, modes: Sequence[int]) -> int:
     """The index of the first mode that needs no input beyond the given ones."""
-    return next(index for index, needs in enumerate(modes) if not needs & ~inputs)
+    return next(index for index, needs in enumerate(modes) if has_inputs(inputs, needs))

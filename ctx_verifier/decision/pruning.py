@@ -18,8 +18,8 @@ from ctx_verifier.decision.qpbo import Energy, minimise
 from ctx_verifier.evidence.view import View
 
 SURE = 0.9  # From this local probability on, a box is pruned only as a duplicate.
-# A box is coupled to at most so many stronger ones. In a heap of copies, coupling every pair would
-# take cubic time, and the lowest energy would keep half of them.
+# A box is coupled to at most this many stronger ones. In a heap of copies, coupling every pair
+# would take cubic time, and the lowest energy would keep half of them.
 _MAX_STRONGER = 4
 _NO_BOXES = np.zeros(0, dtype=np.intp)
 

@@ -15,7 +15,7 @@ from ctx_verifier.evidence.view import View
 _REACH = 2e6  # Twice the largest score that is judged.
 _KNOTS = 256
 _TREND_BOXES = 2.0  # The logistic trend counts as this many boxes at every score. More is smoother.
-_LEAST_SLOPE = 0.05  # Per standard deviation. A higher score is never taken to be worse.
+LEAST_SLOPE = 0.05  # Per standard deviation. A higher score is never taken to be worse.
 TREND_SHARE = 0.02  # Of the trend in the final curve, so that no two scores tie.
 
 
@@ -92,7 +92,7 @@ def _trend(scores: Floats, true: Bools, knots: Floats) -> tuple[float, Floats]:
     slope, level = 1.0, log_odds(share(true))
     if true.any() and not true.all():
         fitted = LogisticRegression().fit((scores[:, None] - middle) / spread, true)
-        slope, level = max(float(fitted.coef_[0, 0]), _LEAST_SLOPE), float(fitted.intercept_[0])
+        slope, level = max(float(fitted.coef_[0, 0]), LEAST_SLOPE), float(fitted.intercept_[0])
     return slope / spread, level + slope * (knots - middle) / spread
 
 

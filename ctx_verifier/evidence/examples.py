@@ -70,7 +70,8 @@ class Boxes:
         drawn = rng.choice(total, min(limit, total), replace=False)
         owner = np.searchsorted(ends, drawn, side="right")
         i, place = rows[owner], starts[owner] + drawn - (ends - counts)[owner]
-        return i, columns[place + (voters[i] & (columns[place] >= i))]
+        past_itself = voters[i] & (columns[place] >= i)  # A box does not pair with itself.
+        return i, columns[place + past_itself]
 
 
 def thirds(examples: Sequence[Example]) -> Ints:
@@ -86,7 +87,7 @@ def thirds(examples: Sequence[Example]) -> Ints:
             raise InputError(f"{len(examples)} frames with boxes are too few to train on")
         return np.concatenate([np.arange(size) * 3 // size for size in sizes])
     third, filled = np.zeros(len(drives), dtype=np.intp), np.zeros(3)
-    for largest in np.argsort(-sizes):
+    for largest in np.argsort(-sizes, kind="stable"):
         third[largest] = filled.argmin()
         filled[third[largest]] += sizes[largest]
     return third[drive]

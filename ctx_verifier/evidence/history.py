@@ -40,7 +40,7 @@ FEATURES = (
     Feature("score_above_mean_long", "history", LOW_SCORE, smoothing=-0.25),
 )
 TIME_JUMP = 1.0  # Seconds, either way, after which earlier frames say nothing.
-MEMORY = 0.65  # Seconds for which a track without a box is kept, at most. Longer bridges occlusion.
+MEMORY = 0.65  # Seconds without a box after which a track is dropped. More bridges occlusions.
 MAX_TRACKS = 1500  # Bounds time and memory. The tracks that wait for a box go first.
 
 _SPAN_SECONDS = np.array([[0.25], [1.5]], dtype=np.float32)  # Of the short and the long averages.
@@ -51,10 +51,11 @@ _WIDEN = np.array([[-0.25], [0], [0.25], [0]], dtype=np.float32)
 # The share of a track's past that goes to a second box on it. More would flatter duplicates.
 _SECOND_BOX_INHERITANCE = np.float32(0.3)
 _VELOCITY_INERTIA = np.float32(0.4)  # The old velocity's share. More is smoother, but turns late.
-_ASSUMED_IOU = 0.8  # The mean IoU that boxes in the first frame are credited with.
+# The mean IoU, and the seconds of age, that the boxes of a first frame are credited with.
+_ASSUMED_IOU, _ASSUMED_AGE = 0.8, 1.0
 _IOU_EMPHASIS = 3  # The weight of the mean IoU beside the mean score, where a feature adds them.
 _PEAK_DECAY = 0.3  # Strength a second by which the peak score, a feature, is forgotten.
-_RECORD_DECAY = 0.1  # The same for the record. More leaves rescoring less room; see Rescoring.
+_BEST_DECAY = 0.1  # The same for the best score. More leaves rescoring less room; see Rescoring.
 
 
 class _Tracks(NamedTuple):
@@ -63,7 +64,8 @@ class _Tracks(NamedTuple):
     box, velocity: (4, t) the last corners, and their change in a second.
     sums: (8, t) decaying sums of 1, the score, the IoU and the aspect ratio, each short then long.
     The rest are (t,): `unseen_for` and `age` in seconds, and two decaying maxima of the score.
-    The `peak` is passed on to any box on the track, and the `record` only to its continuation.
+    The `peak` is a feature, and goes to any box on the track. The `best` limits rescoring, and goes
+    only to the box that continues the track.
     """
 
     box: Floats
@@ -73,16 +75,18 @@ class _Tracks(NamedTuple):
     unseen_for: Floats
     age: Floats
     peak: Floats
-    record: Floats
+    best: Floats
 
     @classmethod
     def from_table(cls, table: Floats) -> _Tracks:
         """Views of a table's rows. In one table, picking tracks takes a single NumPy call."""
-        return cls(table[:4], table[4:8], table[8:16], *table[16:])
+        box, velocity, sums, rest = table[:4], table[4:8], table[8:16], table[16:]
+        return cls(box, velocity, sums, *rest)
 
     def table(self) -> Floats:
         """(21, t) all the fields, one under another."""
-        return np.concatenate([self.box, self.velocity, self.sums, self[3:]], dtype=np.float32)
+        rest = [self.label, self.unseen_for, self.age, self.peak, self.best]
+        return np.concatenate([self.box, self.velocity, self.sums, rest], dtype=np.float32)
 
 
 class _Links(NamedTuple):
@@ -136,7 +140,7 @@ class History:
         waiting[links.track[links.linked]] = False
         both = [current.table(), self._table.compress(waiting, axis=1)]
         self._table = np.concatenate(both, axis=1)[:, :MAX_TRACKS]
-        return Past(_features(current, links, view.shapes), current.record - view.shapes.strength)
+        return Past(_features(current, links, view.shapes), current.best - view.shapes.strength)
 
 
 def _start_tracks(view: View, boxes: Floats) -> _Tracks:
@@ -148,9 +152,9 @@ def _start_tracks(view: View, boxes: Floats) -> _Tracks:
         sums=np.repeat([ones, strength, _ASSUMED_IOU * ones, view.shapes.aspect], 2, axis=0),
         label=view.classes * ones,
         unseen_for=np.zeros_like(ones),
-        age=ones,
+        age=_ASSUMED_AGE * ones,
         peak=strength,
-        record=strength,
+        best=strength,
     )
 
 
@@ -183,7 +187,7 @@ def _extend_tracks(
     sums += observed[:, None] * _frame_weights(step)
 
     peak = np.where(links.linked, previous.peak - _PEAK_DECAY * gap, -np.inf)
-    record = np.where(links.continues, previous.record - _RECORD_DECAY * gap, -np.inf)
+    best = np.where(links.continues, previous.best - _BEST_DECAY * gap, -np.inf)
     return _Tracks(
         box=boxes,
         velocity=velocity,
@@ -192,7 +196,7 @@ def _extend_tracks(
         unseen_for=np.zeros(len(view), np.float32),
         age=(previous.age + gap) * inherited,
         peak=np.maximum(peak, shapes.strength),
-        record=np.maximum(record, shapes.strength),
+        best=np.maximum(best, shapes.strength),
     )
 
 
@@ -224,7 +228,7 @@ def _features(tracks: _Tracks, links: _Links, shapes: Shapes) -> Floats:
         mean_score,
         mean_iou,
         mean_aspect,
-        presence + summed_score,
+        presence + summed_score,  # Each frame counts for 1 plus its score.
         shapes.strength - mean_score,
     ]
     features: Floats = np.concatenate([single, *by_span]).T

@@ -21,7 +21,6 @@ FEATURES = (
     Feature("share_hidden_by_nearer", "overlap", OVERLAPS),
     Feature("farther_boxes_hidden", "overlap", OVERLAPS),
 )
-_MAXIMA = 6  # So many features are the largest over a box's contacts. The rest are sums.
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,21 +34,19 @@ class Overlap(Evidence):
         box, other, starts, (iou, inside, held), same_class = view.contacts
         foot, likely = view.shapes.corners[3], view.shapes.weight[other]
         stronger, nearer = view.scores[other] > view.scores[box], foot[other] > foot[box]
-        other_class = ~same_class
         stronger_own, likely_own = same_class & stronger, same_class * likely
-        shares = np.array([iou, iou, inside, held, iou, iou, inside, inside, held])
-        shares *= [
-            stronger_own,
-            likely_own,
-            likely_own,
-            likely_own,
-            other_class & stronger,
-            other_class * likely,
-            stronger_own,
-            nearer,
-            ~nearer * likely,
+        iou_with_other_class = iou * ~same_class
+        # One value for each contact. A box's feature is their largest, or their sum.
+        largest = [
+            iou * stronger_own,
+            iou * likely_own,
+            inside * likely_own,
+            held * likely_own,
+            iou_with_other_class * stronger,
+            iou_with_other_class * likely,
         ]
-        largest = np.maximum.reduceat(shares[:_MAXIMA], starts, axis=1)
-        summed = np.add.reduceat(shares[_MAXIMA:], starts, axis=1)
-        features: Floats = np.concatenate([largest, summed]).T
+        summed = [inside * stronger_own, inside * nearer, held * (~nearer * likely)]
+        maxima = np.maximum.reduceat(np.array(largest), starts, axis=1)
+        sums = np.add.reduceat(np.array(summed), starts, axis=1)
+        features: Floats = np.concatenate([maxima, sums]).T
         return features

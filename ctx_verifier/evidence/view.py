@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,11 @@ from ctx_verifier.notices import Notice
 DUPLICATE_IOU = 0.5  # Two boxes of one class that overlap this much may show one object.
 # The inputs that a frame may lack, as bits. A set of them is their sum.
 PAST, CAMERA = 1, 2
+
+
+def has_inputs(available: Any, needed: int) -> Any:
+    """Whether a set of optional inputs, or each in an array of them, holds all the needed ones."""
+    return (needed & ~available) == 0
 
 
 @dataclass(eq=False)
@@ -71,20 +76,20 @@ class View:
         return contacts.box[close], contacts.other[close]
 
     @property
-    def shortfalls(self) -> Floats:
-        """(n,) as in Past. Without one, each box holds its own record."""
-        return np.zeros(len(self), np.float32) if self.past is None else self.past.shortfalls
+    def gaps_to_best(self) -> Floats:
+        """(n,) as in Past. Without one, each box is its track's best."""
+        return np.zeros(len(self), np.float32) if self.past is None else self.past.gaps_to_best
 
 
 class Past(NamedTuple):
     """What earlier frames say of n boxes.
 
     features: (n, k) see `history.FEATURES`.
-    shortfalls: (n,) the strength by which a box is below the record score of its track.
+    gaps_to_best: (n,) the strength by which a box is below its track's best recent score.
     """
 
     features: Floats
-    shortfalls: Floats
+    gaps_to_best: Floats
 
 
 class Shapes(NamedTuple):
@@ -209,9 +214,9 @@ class Evidence(ABC):
 def measure_all(evidence: Sequence[Evidence], view: View, local: Floats, inputs: int) -> Floats:
     """(n, k) the features of several kinds side by side; zeros for those that need other inputs."""
     columns = [
-        np.zeros((len(kind.features), len(view)), np.float32)
-        if kind.needs & ~inputs
-        else kind.measure(view, local).T
+        kind.measure(view, local).T
+        if has_inputs(inputs, kind.needs)
+        else np.zeros((len(kind.features), len(view)), np.float32)
         for kind in evidence
     ]
     return np.concatenate(columns).T

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,14 +24,29 @@ from ctx_verifier.reasons import MISFIT
 AXES = ("x offset (box sizes)", "y offset (box sizes)", "log scale ratio", "log aspect ratio")
 # The difference on each axis that lies halfway from the table's centre to its edge.
 UNITS = np.array([3.0, 0.7, 0.8, 0.5])
-# From (2 x / size, 2 y / size, log width, log height) to the attributes.
+# From (2 x / size, 2 y / size, log w, log h) to (x / size, y / size, (log w + log h) / 2,
+# log w - log h), each divided by its unit.
 _MIX = np.array([[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 1], [0, 0, 2, -2]]) / 2 / UNITS[:, None]
 _SHAPE = (13, 13, 11, 7)  # Cells of a table along each axis.
 _PAIRS = 100_000  # Drawn for true boxes, and as many for false ones.
 _SAMPLES = 4000  # Of each kind, in one table.
-_OWN_TABLES = 12  # So many pairs of classes get their own table, at most. The rest share two.
+_OWN_TABLES = 12  # This many pairs of classes get their own table, at most. The rest share two.
 _ENOUGH = 200  # Pairs of each kind that two classes need for a table of their own.
+_NARROWEST = 1.5 / np.array(_SHAPE)  # Bandwidths of three quarters of a cell, so none is missed.
 _BACKGROUND = 10.0  # See kde.BACKGROUND. Neighbouring frames are near copies, so few prove little.
+
+
+class _Lookup(NamedTuple):
+    """The tables as one flat array of votes, and how to index it.
+
+    reach, strides: for each axis, the cells from the centre to the edge, and a cell's step.
+    centres: (classes, classes) the index of each pair's central cell.
+    """
+
+    votes: Floats
+    reach: Floats
+    strides: Floats
+    centres: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,13 +63,13 @@ class InvariantVote(Evidence):
     features = (Feature("cautious_vote", "relational", MISFIT),)
 
     @cached_property
-    def _lookup(self) -> tuple[Floats, Floats, Floats, Ints]:
+    def _lookup(self) -> _Lookup:
         shape = np.array(self.tables.shape[1:])
         cells = int(shape.prod())
         strides = (cells // shape.cumprod()).astype(np.float32)
         reach = (shape / 2 - 1e-3).astype(np.float32)[:, None]
         centres = self.table_of.astype(np.intp) * cells + cells // 2
-        return self.tables.ravel() / np.float32(255), reach, strides, centres
+        return _Lookup(self.tables.ravel() / np.float32(255), reach, strides, centres)
 
     def votes(self, view: View) -> Floats:
         """(n, n) what the box of each row says of the box of each column."""
@@ -78,7 +94,7 @@ class InvariantVote(Evidence):
         x, y = unsquash(x, axis=0), unsquash(y, axis=1)
         scale, aspect = (size // 2 for size in self.tables.shape[3:])
         uses = np.bincount(self.table_of.ravel())
-        for index in np.argsort(uses)[np.sort(uses) > 0]:
+        for index in np.argsort(uses, kind="stable")[np.sort(uses) > 0]:
             voter, judged = np.argwhere(self.table_of == index)[0]
             title = f"Vote of a {classes[voter]} for a {classes[judged]}"
             title += " (shared by the rarer pairs)" if uses[index] > 1 else ""
@@ -133,9 +149,11 @@ def fit_invariant_vote(
     same = np.eye(class_count, dtype=np.bool_).ravel()
     table_of = same.astype(np.int32)
     tables = [_bake(relations, true, same[pair] == kind) for kind in (False, True)]
-    support = np.minimum(*(np.bincount(pair[kind], minlength=len(same)) for kind in (true, ~true)))
-    for common in np.argsort(-support)[:_OWN_TABLES]:
-        if support[common] >= _ENOUGH:
+    pair_counts = np.minimum(
+        *(np.bincount(pair[kind], minlength=len(same)) for kind in (true, ~true))
+    )
+    for common in np.argsort(-pair_counts, kind="stable")[:_OWN_TABLES]:
+        if pair_counts[common] >= _ENOUGH:
             table_of[common] = len(tables)
             tables.append(_bake(relations, true, pair == common))
     return InvariantVote(np.array(tables), table_of.reshape(class_count, class_count))
@@ -150,7 +168,7 @@ def _bake(relations: Floats, true: Bools, chosen: Bools) -> Ints:
         relations[rows],
         true[rows],
         0.5,
-        narrowest=1.5 / np.array(_SHAPE),
+        narrowest=_NARROWEST,
         background=_BACKGROUND,
     )
     return np.rint(255 * sigmoid(odds)).astype(np.uint8)

@@ -24,7 +24,7 @@ from ctx_verifier.messages.stream import Answer
 from ctx_verifier.ros.diagnostics import Monitor
 from ctx_verifier.ros.image_process import Channel, ImageRequest, ImageResult, image_topics
 from ctx_verifier.ros.subscriptions import BEST_EFFORT, RELIABLE, subscribe_raw
-from ctx_verifier.verifier import MAX_BOXES
+from ctx_verifier.screening import MAX_BOXES
 
 NO_CAMERA = "the overlay needs images"
 

@@ -20,11 +20,11 @@ from rcl_interfaces.msg import (
 from rclpy.exceptions import ParameterException
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
+from ctx_verifier.decision.budget import MAX_RECALL_LOSS
 from ctx_verifier.errors import InputError
 from ctx_verifier.frames import Camera
 from ctx_verifier.messages.dialect import CLASS_LISTS, NETWORK_FITS
 from ctx_verifier.screening import SCORE_SCALES
-from ctx_verifier.verifier import MAX_RECALL_LOSS
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -62,10 +63,11 @@ def adapt(
     placement = Placement(horizon_of([view for drive in drives for view in drive]))
 
     workers = Workers(jobs, progress)
-    parts = workers.map("looking back", _look_back, [(d, base.method, placement) for d in drives])
-    hindsight = _Hindsight(*map(np.concatenate, zip(*parts, strict=True)))
-    if len(hindsight.live) < MIN_FRAMES:
+    calls = [(drive, base.method, placement) for drive in drives]
+    parts = list(chain.from_iterable(workers.map("looking back", _look_back, calls)))
+    if sum(len(part.live) for part in parts) < MIN_FRAMES:
         raise InputError("adapting needs stamps that advance, less than a second apart")
+    hindsight = _Hindsight(*map(np.concatenate, zip(*parts, strict=True)))
 
     # Modes without a past get no new trees: hindsight has little to teach of a single frame.
     without_placement = len(base.method.features)
@@ -92,7 +94,7 @@ def adapt(
 def _views(recordings: Sequence[Recording], screen: Screen) -> list[list[View]]:
     """The frames of video that hold something to judge, drive by drive."""
     drives = [
-        [view for frame in each.frames if frame.stamp is not None and (view := screen(frame)[0])]
+        [view for frame in each.frames if frame.stamp is not None and (view := screen(frame).view)]
         for each in recordings
     ]
     if (count := sum(map(len, drives))) < MIN_FRAMES:
@@ -103,26 +105,27 @@ def _views(recordings: Sequence[Recording], screen: Screen) -> list[list[View]]:
     return list(filter(None, drives))
 
 
-def _look_back(drive: Sequence[View], method: Method, placement: Placement) -> _Hindsight:
+def _look_back(drive: Sequence[View], method: Method, placement: Placement) -> list[_Hindsight]:
     """Judge each frame alone, with the frames after it as its history, and as it would be live."""
     forwards, backwards, parts = History(), History(), []
     futures = [
         backwards.update(replace(view, stamp=-(view.stamp or 0))) for view in reversed(drive)
     ]
     for view, future in zip(drive, reversed(futures), strict=True):
-        assessments = []
-        for past in (None, future, forwards.update(view)):
-            view.past = past
-            assessments.append(method.assess(view))
-        alone, ahead, live = (logit(each.belief.probabilities) for each in assessments)
-        both_ways = (ahead + live) / 2
-        teacher = both_ways + _EMPHASIS * (both_ways - alone)
-        seen = assessments[-1]
-        places = measure_all([placement], view, seen.local, view.inputs)
-        values = np.concatenate([seen.evidence, places], axis=1)
-        rows = slice(0 if view.past is None else None)
-        parts.append(_Hindsight(values[rows], live[rows], teacher[rows]))
-    return _Hindsight(*map(np.concatenate, zip(*parts, strict=True)))
+        past = forwards.update(view)
+        if past is None:
+            continue
+        alone = logit(method.assess(view).belief.probabilities)
+        view.past = future
+        backward = logit(method.assess(view).belief.probabilities)
+        view.past = past
+        live = method.assess(view)
+        forward = logit(live.belief.probabilities)
+        both_ways = (backward + forward) / 2
+        places = measure_all([placement], view, live.local, view.inputs)
+        values = np.concatenate([live.evidence, places], axis=1)
+        parts.append(_Hindsight(values, forward, both_ways + _EMPHASIS * (both_ways - alone)))
+    return parts
 
 
 def _fit_trees(hindsight: _Hindsight, columns: int) -> Forest:

@@ -15,6 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from ctx_verifier.arrays import Bools, Floats, Ints, sigmoid
 from ctx_verifier.decision.combiner import CONSTANT, SCORE, SMOOTHED, STRENGTH, TREES, Terms
 from ctx_verifier.evaluation.metrics import average_precision, calibration_error
+from ctx_verifier.evidence.calibration import LEAST_SLOPE
 from ctx_verifier.training.data import TrainingSet
 
 _TREE_SHARES = (0.0, 0.125, 0.25, 0.375, 0.5, 0.625, 0.75)  # Of the correction, in the candidates.
@@ -28,7 +29,6 @@ _MAX_CALIBRATION_ERROR = 0.06  # Below this, the detector's scores are taken as 
 _SMOOTHED_SLOPE = 2.0  # For such a detector, the log odds for each unit that smoothing adds.
 _CLASS_RIDGE = 500.0  # Draws each class's line to the shared one. Less lets rare classes overfit.
 _SHARED_RIDGE = 0.1
-_LEAST_SLOPE = 0.05  # Per standard deviation. A higher score is never taken to be worse.
 _FEW_BOXES = 30  # A drive with fewer boxes of a class has less than a drive's say in its line.
 
 
@@ -156,5 +156,5 @@ def fit_lines(
     regression = LogisticRegression(solver="newton-cg", fit_intercept=False, tol=1e-6)
     regression.fit(design, np.append(true, [False, True]), np.append(weights, [1, 1]))
     levels, slopes = (to_lines @ regression.coef_.reshape(2, -1).T).T
-    slopes = np.maximum(slopes, _LEAST_SLOPE) / spread
+    slopes = np.maximum(slopes, LEAST_SLOPE) / spread
     return Lines(levels - slopes * middle, slopes)

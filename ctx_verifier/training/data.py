@@ -78,7 +78,7 @@ def examples_of(
     screen, history = Screen(classes, score_scale), History()
     examples = []
     for frame, labels in zip(recording.frames, recording.labels or (), strict=True):
-        view, judged, _ = screen(frame)
+        view, judged, *_ = screen(frame)
         if view is None:
             continue
         # On a copy, so that the measures that a view caches are not sent to every worker.
@@ -112,23 +112,23 @@ class Coverage(NamedTuple):
         """Number the examples' boxes and objects straight through."""
         sizes = np.array([example.covers.shape for example in examples])
         starts = sizes.cumsum(axis=0) - sizes
-        box, label = np.concatenate(
+        box, covered = np.concatenate(
             [np.argwhere(each.covers) + start for each, start in zip(examples, starts, strict=True)]
         ).T
         classes = np.concatenate([example.view.classes for example in examples])
-        keys, target = np.unique(label * class_count + classes[box], return_inverse=True)
-        objects, labels = np.divmod(keys, class_count)
+        keys, target = np.unique(covered * class_count + classes[box], return_inverse=True)
+        objects, target_classes = np.divmod(keys, class_count)
         frames = np.repeat(np.arange(len(sizes)), sizes[:, 1])[objects]
 
         ids = np.concatenate([example.labels.tracks for example in examples])[objects]
         drives = np.array([example.drive for example in examples])[frames]
         _, track, lengths = np.unique(
-            [drives, ids, labels], axis=1, return_inverse=True, return_counts=True
+            [drives, ids, target_classes], axis=1, return_inverse=True, return_counts=True
         )
         assumed = np.array([1 if e.view.stamp is None else _FRAMES_PER_TRACK for e in examples])
         tracks = np.where(ids >= 0, track.ravel(), -1)
         length = np.where(ids >= 0, lengths[tracks], assumed[frames])
-        return cls(box, target, labels, frames, tracks, 1 / length)
+        return cls(box, target, target_classes, frames, tracks, 1 / length)
 
     def lost(self, pruned: Bools) -> Bools:
         """The targets that are left with no box."""

@@ -20,14 +20,14 @@ from ctx_verifier.decision.rescoring import (
 )
 from ctx_verifier.evaluation.downstream import THRESHOLDS
 from ctx_verifier.evaluation.metrics import false_boxes_at_equal_recall
-from ctx_verifier.evidence.view import PAST
+from ctx_verifier.evidence.view import PAST, has_inputs
 from ctx_verifier.training.data import Fitted, TrainingSet
 
 # The candidates, boldest first. See Response for what each field does.
 _GAINS = (1.2, 0.6, 0.3)
 _RISE_SHARES = (1.0, 0.35)
-_DROP_PER_SHORTFALL = 3.0
-_BENEFITS_OF_DOUBT = (0.65, 0.9, UNLIMITED)
+_DROP_PER_GAP = 3.0
+_TOLERANCES = (0.65, 0.9, UNLIMITED)
 # The neutral support is set so that the context speaks against this share of the boxes on objects.
 # More passes fewer phantoms, but along tracks it soon delays new objects.
 _LOWERED_SHARES = (0.5, 0.4, 0.3, 0.23, 0.17, 0.12, 0.08, 0.04)
@@ -49,12 +49,14 @@ class _Inputs(NamedTuple):
 
     raw: Floats
     support: Floats
-    shortfalls: Floats
+    gaps_to_best: Floats
     small: Bools
 
     def select(self, rows: Ints) -> _Inputs:
         """Those of some boxes."""
-        return _Inputs(self.raw[rows], self.support[rows], self.shortfalls[rows], self.small[rows])
+        return _Inputs(
+            self.raw[rows], self.support[rows], self.gaps_to_best[rows], self.small[rows]
+        )
 
 
 def fit_rescoring(fitted: Fitted, data: TrainingSet) -> tuple[Rescoring, Floats]:
@@ -66,7 +68,7 @@ def fit_rescoring(fitted: Fitted, data: TrainingSet) -> tuple[Rescoring, Floats]
     views = [example.view for example in data.examples]
     min_height = MIN_HEIGHT if data.rules == "driving" else 0.0
     small = np.concatenate([view.boxes[:, 3] - view.boxes[:, 1] < min_height for view in views])
-    with_past = np.concatenate([view.shortfalls for view in views])
+    with_past = np.concatenate([view.gaps_to_best for view in views])
     without_past = np.full(len(small), 0.0 if tracked else UNLIMITED)
     available = np.array([view.inputs for view in views])[boxes.frames]
     own_mode = np.array([mode_for(view.inputs, modes) for view in views])[boxes.frames]
@@ -80,7 +82,7 @@ def fit_rescoring(fitted: Fitted, data: TrainingSet) -> tuple[Rescoring, Floats]
         )
         if not data.folds.several_sources:
             for label in range(len(data.classes)):
-                own = _ClassBoxes.of((boxes.classes == label) & (needs & ~available == 0), data)
+                own = _ClassBoxes.of((boxes.classes == label) & has_inputs(available, needs), data)
                 responses[mode, :, label] = _choose(own, inputs, tracked, data.folds.by_time)
         response = Response(*responses[mode][:, boxes.classes])
         published = np.where(own_mode == mode, respond(response, *inputs), published)
@@ -112,9 +114,9 @@ def _candidates(support_on_objects: Floats, tracked: bool, few_drives: bool) -> 
     shares = [share for share in _LOWERED_SHARES if share <= _MOST_LOWERED_ON_TRACKS or not tracked]
     neutrals = np.quantile(support_on_objects, shares).tolist()
     # One or two drives do not show what new objects look like elsewhere.
-    benefits = (UNLIMITED,) if few_drives or not tracked else _BENEFITS_OF_DOUBT
-    for gain, neutral, rise_share, benefit in product(_GAINS, neutrals, _RISE_SHARES, benefits):
-        yield Response(gain, neutral, rise_share, _DROP_PER_SHORTFALL, benefit)
+    tolerances = (UNLIMITED,) if few_drives or not tracked else _TOLERANCES
+    for gain, neutral, rise_share, tolerance in product(_GAINS, neutrals, _RISE_SHARES, tolerances):
+        yield Response(gain, neutral, rise_share, _DROP_PER_GAP, tolerance)
 
 
 class _ClassBoxes(NamedTuple):

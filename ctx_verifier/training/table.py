@@ -18,19 +18,21 @@ from ctx_verifier.evidence.history import TrackEvidence
 from ctx_verifier.evidence.layout import Layout
 from ctx_verifier.evidence.overlap import Overlap
 from ctx_verifier.evidence.placement import Placement, horizon_of
-from ctx_verifier.evidence.view import Evidence, Feature, measure_all
+from ctx_verifier.evidence.view import Evidence, Feature, has_inputs, measure_all
 from ctx_verifier.evidence.vote import InvariantVote, fit_invariant_vote
 from ctx_verifier.geometry import areas, intersections
 from ctx_verifier.training.data import TrainingSet
 from ctx_verifier.training.settings import Settings
 from ctx_verifier.workers import Workers
 
-_FIT_FRAMES = 4000  # Calibration and the vote are fitted on about so many; more gain nothing.
+_FIT_FRAMES = 4000  # Calibration and the vote are fitted on about this many; more gain nothing.
 # The weights of boxes that are neither plainly true nor plainly phantoms. Each speaks for its box,
 # so raising one makes the model gentler with boxes of that kind.
 _IGNORED_OBJECT_WEIGHT = 0.1  # On an object that the scoring rules do not count.
 _FRAGMENT_WEIGHT = 0.3  # On part of an object that has no other box.
 _UNLABELLED_WEIGHT = 0.03  # On what was not labelled, such as something small.
+# A fragment has over this share of itself inside an object, and shows over this share of that.
+_FRAGMENT_INSIDE, _FRAGMENT_SIZE = 0.5, 0.1
 
 
 class Targets(NamedTuple):
@@ -76,14 +78,14 @@ class Table(NamedTuple):
 
     def has(self, inputs: int) -> Bools:
         """(n,) the boxes whose frames have all these inputs."""
-        has_all: Bools = inputs & ~self.inputs == 0
+        has_all: Bools = has_inputs(self.inputs, inputs)
         return has_all
 
     def usable(self, inputs: int) -> Bools:
         """(k,) the features that can be measured from these inputs, and are not left out."""
         return np.array(
             [
-                not kind.needs & ~inputs and feature.group not in self.without
+                has_inputs(inputs, kind.needs) and feature.group not in self.without
                 for kind in self.evidence
                 for feature in kind.features
             ]
@@ -145,8 +147,9 @@ def _fixed_evidence(data: TrainingSet, settings: Settings) -> list[Evidence]:
     """The kinds that need no labels, less those that are left out or that the data cannot teach."""
     views = [example.view for example in data.examples]
     evidence: list[Evidence] = [Layout(), Overlap()]
-    one_camera = not data.folds.several_sources and all(view.camera for view in views)
-    if one_camera and "placement" not in settings.without:
+    # Places are shares of the image, so they also serve a set of photos of many sizes.
+    sizes_known = not data.folds.several_sources and all(view.camera for view in views)
+    if sizes_known and "placement" not in settings.without:
         evidence.append(Placement(horizon_of(views)))
     video = any(view.stamp is not None for view in views)
     if video and settings.history and "history" not in settings.without:
@@ -201,24 +204,33 @@ def targets(example: Example) -> Targets:
         [false & fragment, needed | phantom], [_FRAGMENT_WEIGHT, 1], _UNLABELLED_WEIGHT
     )
     true_weight = true + phantom + _IGNORED_OBJECT_WEIGHT * (needed & ~example.known)
-    return Targets(*np.array([~phantom, keep_weight, needed, true_weight], dtype=np.float32))
+    return Targets(
+        keep=(~phantom).astype(np.float32),
+        keep_weight=keep_weight.astype(np.float32),
+        true=needed.astype(
+            np.float32
+        ),  # So that a real object that the rules ignore is no phantom.
+        true_weight=true_weight.astype(np.float32),
+    )
 
 
 def _best_cover(example: Example) -> Bools:
     """The boxes that are the strongest of their class on some object."""
     view, covers = example.view, example.covers
-    rank = np.argsort(np.argsort(-view.scores))
+    rank = np.argsort(np.argsort(-view.scores, kind="stable"))
     outranks = (view.classes[:, None] == view.classes) & (rank[:, None] > rank)
     best: Bools = (covers & (outranks.astype(np.float32) @ covers == 0)).any(axis=1)
     return best
 
 
 def _only_fragment(example: Example) -> Bools:
-    """The boxes that lie mostly inside an object that no box covers, and are a tenth of it."""
+    """The boxes that lie mostly inside an object that no box covers, and are a fair part of it."""
     boxes = example.view.boxes
     bare = example.labels.boxes[objects(example.labels) & ~example.covers.any(axis=0)]
     shared = intersections(boxes, bare)
-    inside = (shared > 0.5 * areas(boxes)[:, None]) & (shared > 0.1 * areas(bare))
+    inside = (shared > _FRAGMENT_INSIDE * areas(boxes)[:, None]) & (
+        shared > _FRAGMENT_SIZE * areas(bare)
+    )
     return np.asarray(inside.any(axis=1))
 
 

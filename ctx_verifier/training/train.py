@@ -15,7 +15,7 @@ from ctx_verifier.errors import InputError
 from ctx_verifier.evaluation.label_check import check_labels
 from ctx_verifier.evaluation.matching import BOX_RULES
 from ctx_verifier.evidence.examples import Example
-from ctx_verifier.evidence.view import CannotJudgeError
+from ctx_verifier.evidence.view import CAMERA, CannotJudgeError
 from ctx_verifier.frames import canonical_class
 from ctx_verifier.model import Model, fingerprint
 from ctx_verifier.papers.inoue import method as inoue
@@ -57,7 +57,10 @@ def train(
         "validation": {"folds": data.folds.description, "figures": figures},
         "warnings": training_warnings(data, figures, settings.method, budget, rescoring),
     }
-    return Model(classes, scale, common_camera(frames), fitted.method, budget, rescoring, info)
+    # The papers' methods always read pixel positions; the default one only through placement.
+    tied_to_camera = settings.method != "context" or fitted.method.modes[0] & CAMERA
+    camera = common_camera(frames) if tied_to_camera else None
+    return Model(classes, scale, camera, fitted.method, budget, rescoring, info)
 
 
 def _classes(recordings: Sequence[Recording]) -> tuple[str, ...]:
@@ -69,12 +72,13 @@ def _classes(recordings: Sequence[Recording]) -> tuple[str, ...]:
         detected.update(*(frame.detections.classes for frame in recording.frames))
         labelled.update(*(labels.classes for labels in recording.labelled.values()))
     found, known = ({canonical_class(name) for name in names} for names in (detected, labelled))
-    if not found & known - {DONT_CARE}:
+    classes = (found & known) - {DONT_CARE}
+    if not classes:
         raise InputError(
             f"the labels match no detections: the detected classes are {sorted(found)[:10]}, "
             f"and the labelled ones {sorted(known)[:10]}"
         )
-    return tuple(sorted(found & known - {DONT_CARE}))
+    return tuple(sorted(classes))
 
 
 def _cross_fit(data: TrainingSet, settings: Settings, workers: Workers) -> Fitted:

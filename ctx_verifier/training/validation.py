@@ -48,7 +48,7 @@ def validation_figures(data: TrainingSet, scores: Floats, pruned: Bools) -> list
         for name, ranking in before.items():
             raw, new, label = ranking.figures(), after[name].figures(), classes.index(name)
             targets = (coverage.classes == label) & (sources[coverage.frames] == source)
-            phantoms = false & (labels == label) & np.repeat(sources == source, sizes)
+            false_boxes = false & (labels == label) & np.repeat(sources == source, sizes)
             if len(ranking.true):
                 rows.append(
                     {
@@ -58,7 +58,7 @@ def validation_figures(data: TrainingSet, scores: Floats, pruned: Bools) -> list
                         "ap": new["ap"],
                         "raw_false_at_equal_recall": raw["false_at_equal_recall"],
                         "false_at_equal_recall": new["false_at_equal_recall"],
-                        "false_boxes_removed_percent": _percent(pruned[phantoms]),
+                        "false_boxes_removed_percent": _percent(pruned[false_boxes]),
                         "objects_lost_percent": _percent(lost[targets]),
                     }
                 )
@@ -83,7 +83,7 @@ def training_warnings(
             f"on its validation data the {method} method ranks worse than the raw score for "
             + ", ".join(worse)
         )
-    unpruned = (budget.cuts(budget.default) == KEEP_ALL).all(axis=0)
+    unpruned = budget.cuts(budget.default)[0] == KEEP_ALL
     if budget.default and unpruned.any():
         warnings.append(
             f"{', '.join(compress(classes, unpruned))} will not be pruned: the data cannot show "

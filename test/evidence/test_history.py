@@ -107,11 +107,13 @@ def test_memory_is_bounded_when_no_box_is_ever_continued():
     assert sizes[0] < sizes[20] == sizes[-1] < 200 * MAX_TRACKS
 
 
-def test_the_shortfall_is_the_distance_from_the_tracks_fading_record():
+def test_the_gap_is_the_distance_from_the_tracks_fading_best_score():
     history = History()
     for stamp, score in ((0, 2.0), (0.1, 1.0), (0.2, 1.0)):
         view = replace(view_of([BOX, BOX + 10, FAR], scores=[score, 0.5, 0]), stamp=stamp)
         past = history.update(
             view if stamp == 0.2 else replace(view_of([BOX], 0, score), stamp=stamp)
         )
-    assert past.shortfalls == pytest.approx([math.asinh(2) - 0.02 - math.asinh(1), 0, 0], abs=1e-5)
+    assert past.gaps_to_best == pytest.approx(
+        [math.asinh(2) - 0.02 - math.asinh(1), 0, 0], abs=1e-5
+    )

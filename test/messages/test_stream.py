@@ -12,7 +12,7 @@ from ctx_verifier.messages import cdr
 from ctx_verifier.messages.dialect import NetworkInput, class_table
 from ctx_verifier.messages.stream import CameraStream, MessageVerifier
 from ctx_verifier.ros.diagnostics import word
-from ctx_verifier.verifier import MAX_BOXES
+from ctx_verifier.screening import MAX_BOXES
 from support.needs import need_ros
 from support.streams import BUDGET, assert_answers, drive, verdicts, wire
 

@@ -109,7 +109,7 @@ class WindowContext(Evidence):
     def relation_maps(self, classes: Sequence[str]) -> Iterator[RelationMap]:
         """p_pos and p_scale for each pair of classes, the likeliest pairs first."""
         count, steps = len(classes), np.linspace(-2, 2, 41)
-        for pair in np.argsort(-self.position.priors):
+        for pair in np.argsort(-self.position.priors, kind="stable"):
             first, second = divmod(int(pair), count)
             if first <= second:
                 groups = np.full(len(steps), pair)

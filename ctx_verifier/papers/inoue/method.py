@@ -27,9 +27,9 @@ from ctx_verifier.reasons import MISFIT
 FAINTEST_SCENE = 0.002
 BETAS = (0.0, 0.125, 0.25, 0.5, 1.0, 2.0, 4.0)  # The weights of the pairwise terms that are tried.
 _LOSSES = np.array([0.01, 0.02, 0.05, 0.1])  # Shares of true windows at which betas are compared.
-_TUNING_PAIRS = 400_000  # Frames are thinned to about so many pairs for that.
+_TUNING_PAIRS = 400_000  # Frames are thinned to about this many pairs for that.
 _JUNK_LOG_ODDS = -1.0  # The SVM does not learn from windows below this,
-_ENOUGH_WINDOWS = 100  # if so many true ones, and so many false ones, are left.
+_ENOUGH_WINDOWS = 100  # if this many true ones, and this many false ones, are left.
 
 
 @dataclass(frozen=True)

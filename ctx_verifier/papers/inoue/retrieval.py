@@ -108,7 +108,7 @@ class _Describer:
 
     def __call__(self, frame: Frame) -> _Windows | None:
         try:
-            view, judged, _ = self._screen(frame)
+            view, judged, *_ = self._screen(frame)
             if view is None:
                 return None
             relations = sigmoid(self._context.pair_log_odds(view))

@@ -18,9 +18,8 @@ AXES = {
 }
 ANGLE_AXIS = {"RF1": 2}
 _KMEANS_ROUNDS = 20
-_SMALLEST_CLUSTER = (
-    40  # A cluster of fewer points is not split: each part must support two densities.
-)
+# A cluster of fewer points is not split: each part must support two densities.
+_SMALLEST_CLUSTER = 40
 
 
 def hypotheses(view: View, relations: str) -> Floats:

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,28 @@ _STEP = 2.0**-10  # Of the log odds, which so reach 32 in 16 bits.
 _MARGIN = 5.0  # Bandwidths that a grid reaches beyond its samples, where only the prior is left.
 _FINEST = 8.0  # Knots in a bandwidth, at most.
 _QUANTILES = np.linspace(0, 1, 65)  # Of the samples, between which knots are evenly spaced.
+
+
+class _Axis(NamedTuple):
+    """One axis with all the tables' knots laid end to end, so that one search serves them all.
+
+    low, high, shift: for each table, its range, and what moves that onto `knots`.
+    indices: each knot's index within its own table.
+    """
+
+    low: Floats
+    high: Floats
+    shift: Floats
+    knots: Floats
+    indices: Ints
+
+
+class _Layout(NamedTuple):
+    """Into `values`: each table's start, its step on each axis, and those to a cell's corners."""
+
+    starts: Ints
+    strides: Ints
+    corners: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,31 +68,30 @@ class Tables:
         )
 
     @cached_property
-    def _rulers(self) -> list[tuple[Floats, Floats, Floats, Floats, Ints]]:
-        """Each axis with the tables' knots laid end to end, so one search serves every table."""
-        rulers = []
+    def _axes(self) -> list[_Axis]:
+        axes = []
         for knots, sizes in zip(self.knots, self.shapes.T, strict=True):
             firsts = sizes.cumsum() - sizes
             low, high = knots[firsts], knots[firsts + sizes - 1]
             shift = (high - low + 1).cumsum() - high
-            places = np.arange(len(knots)) - firsts.repeat(sizes)
-            rulers.append((low, high, shift, knots + shift.repeat(sizes), places))
-        return rulers
+            indices = np.arange(len(knots)) - firsts.repeat(sizes)
+            axes.append(_Axis(low, high, shift, knots + shift.repeat(sizes), indices))
+        return axes
 
     @cached_property
-    def _layout(self) -> tuple[Ints, Ints, Ints]:
+    def _layout(self) -> _Layout:
         cells = self.shapes.prod(axis=1)
         strides = cells[:, None] // self.shapes.cumprod(axis=1)
         corners = np.array(list(itertools.product((0, 1), repeat=len(self.knots))))
-        return cells.cumsum() - cells, strides, corners @ strides.T
+        return _Layout(cells.cumsum() - cells, strides, corners @ strides.T)
 
     def log_odds(self, points: Floats, table: Ints) -> Floats:
         """(m,) the value at each of (m, d) points in its table (m,); beyond a grid, its edge."""
         starts, strides, corners = self._layout
         cell, fractions = starts[table], []
-        for axis, (low, high, shift, ruler, places) in enumerate(self._rulers):
+        for axis, (low, high, shift, knots, indices) in enumerate(self._axes):
             inside = np.minimum(np.maximum(points[:, axis], low[table]), high[table])
-            place = np.interp(inside + shift[table], ruler, places)
+            place = np.interp(inside + shift[table], knots, indices)
             below = np.minimum(place.astype(np.intp), self.shapes[table, axis] - 2)
             cell = cell + below * strides[table, axis]
             fractions.append(place - below)

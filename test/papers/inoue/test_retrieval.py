@@ -36,7 +36,7 @@ def screen(model):
 @pytest.mark.parametrize(("weight", "any_class"), [(0, True), (0.3, False)])
 def test_the_ranking_is_that_of_the_posters_distance(drives, model, screen, weight, any_class):
     def pairs(frame):
-        view = screen(frame)[0]
+        view = screen(frame).view
         both = sigmoid(model.method.evidence[0].pair_log_odds(view))
         for i, j in itertools.permutations(range(len(view)), 2):
             likely = model.method.calibration.probabilities(view)[[i, j]].min() >= 0.5
