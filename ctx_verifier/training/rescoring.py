@@ -102,9 +102,9 @@ def _choose(boxes: _ClassBoxes, everything: _Inputs, tracked: bool, few_drives: 
         published = respond(response, *inputs)
         if (
             np.all(boxes.objects(published) >= least_objects)
-            and boxes.on_time(inputs.raw, published) >= _MIN_ON_TIME
             and boxes.phantoms(published).sum() <= most_phantoms
             and boxes.false_boxes(published) < most_false
+            and boxes.on_time(inputs.raw, published) >= _MIN_ON_TIME
         ):
             return response
     return UNCHANGED
