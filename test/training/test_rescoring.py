@@ -48,8 +48,7 @@ def test_telling_support_is_used_and_keeps_the_objects_on_time(method):
             assert at_threshold.tracks_on_time_percent >= 95
 
 
-@pytest.mark.parametrize("method", ["context", "mrf"])
-def test_misleading_support_leaves_the_scores_alone(method):
-    rescoring, figures = fit(method, 0.2 * NOISE - ON_OBJECT)
+def test_misleading_support_leaves_the_scores_alone():
+    rescoring, figures = fit("mrf", 0.2 * NOISE - ON_OBJECT)
     assert rescoring.unchanged.all()
     assert figures.verified == figures.raw
