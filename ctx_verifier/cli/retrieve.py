@@ -160,18 +160,19 @@ def _tiles(
     """The query, then the hits. A frame without an image has its boxes drawn on grey."""
     import numpy as np
 
-    from ctx_verifier.images.decode import read_image
     from ctx_verifier.images.overlay import Tile
-    from ctx_verifier.images.source import ImageFolder
+    from ctx_verifier.images.source import FrameKey, ImageFolder
 
     folder = ImageFolder(images, recordings) if images else None
     ranked = [(f"{rank}: {hit.distance:.4f}", hit.pair) for rank, hit in enumerate(hits, 1)]
     for heading, pair in [("query", query), *ranked]:
         recording = recordings[pair.recording]
         frame, name = recording.frames[pair.frame], _frame_name(recording, pair.frame)
-        path = folder.find(recording.name, name) if folder else None
-        assert frame.camera is not None  # Retrieval has refused frames without one.
-        size = (frame.camera.height, frame.camera.width, 3)
-        image = read_image(path) if path else np.full(size, 90, dtype=np.uint8)
-        title = f"{heading}  {recording.name}/{name}" + ("" if path else "  (no image)")
+        title = f"{heading}  {recording.name}/{name}"
+        if folder and (key := FrameKey(recording.name, name)) in folder:
+            image = folder.image_at(key)
+        else:
+            assert frame.camera is not None  # Retrieval has refused frames without one.
+            image = np.full((frame.camera.height, frame.camera.width, 3), 90, dtype=np.uint8)
+            title += "  (no image)"
         yield Tile(image, frame.detections.select(np.array([pair.first, pair.second])), title)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +16,8 @@ from ctx_verifier.evaluation.matching import BOX_RULES, TRUE, match
 from ctx_verifier.evaluation.metrics import LabelledFrame, Ranking, precision_envelope, rank
 from ctx_verifier.evaluation.tables import Table, caveats, scope, tables
 from ctx_verifier.frames import Verdict
-from ctx_verifier.images.decode import read_image
-from ctx_verifier.images.source import ImageFolder
+from ctx_verifier.images.decode import Pixels
+from ctx_verifier.images.source import FrameKey, ImageSource
 from ctx_verifier.model import Model
 
 _STYLE = Html("""
@@ -70,7 +69,7 @@ class _PrunedBox(NamedTuple):
     row: int
 
 
-def render(comparison: Comparison, source: str, images: ImageFolder | None = None) -> str:
+def render(comparison: Comparison, source: str, images: ImageSource | None = None) -> str:
     """One page that needs no other file, and no script."""
     evaluation = comparison.evaluation
     rules = BOX_RULES[evaluation.protocol]
@@ -220,7 +219,7 @@ def _relations_section(model: Model) -> Html:
     return _section("Learned relation densities", [text if maps else "The model has none."], maps)
 
 
-def _pruned_section(comparison: Comparison, images: ImageFolder | None) -> Html:
+def _pruned_section(comparison: Comparison, images: ImageSource | None) -> Html:
     pruned = sorted(
         _pruned_true_boxes(comparison), key=lambda box: -box.verdict.input.scores[box.row]
     )
@@ -233,7 +232,7 @@ def _pruned_section(comparison: Comparison, images: ImageFolder | None) -> Html:
     return _section("True boxes that were pruned", text, cards, "cards")
 
 
-def _card(pruned: _PrunedBox, images: ImageFolder | None) -> Html:
+def _card(pruned: _PrunedBox, images: ImageSource | None) -> Html:
     """What the box was, where, and why it went."""
     recording, frame, verdict, row = pruned
     box, name = verdict.input.boxes[row], verdict.input.classes[row]
@@ -244,8 +243,9 @@ def _card(pruned: _PrunedBox, images: ImageFolder | None) -> Html:
         verdict.reasons.get(row, ""),
     )
     caption = tag("figcaption", name, *(tag("small", line) for line in lines))
-    if path := images and images.find(recording, frame):
-        return tag("figure", tag("img", src=_crop(path, box), alt=f"{name} in {lines[0]}"), caption)
+    if images and (key := FrameKey(recording, frame)) in images:
+        crop = _crop(images.image_at(key), box)
+        return tag("figure", tag("img", src=crop, alt=f"{name} in {lines[0]}"), caption)
     return tag("figure", caption)
 
 
@@ -261,14 +261,14 @@ def _pruned_true_boxes(comparison: Comparison) -> Iterator[_PrunedBox]:
                     yield _PrunedBox(recording.name, frame, verdict, row)
 
 
-def _crop(path: Path, box: Floats) -> str:
+def _crop(image: Pixels, box: Floats) -> str:
     """A square around the box, with the box drawn, as a data URL."""
     import cv2
 
     scale = _CROP_SIDE / (_CROP_CONTEXT * max(box[2] - box[0], box[3] - box[1]))
     shift = _CROP_SIDE / 2 - scale * (box[:2] + box[2:]) / 2
     placing = np.column_stack([scale * np.eye(2), shift])
-    crop = cv2.warpAffine(read_image(path), placing, (_CROP_SIDE, _CROP_SIDE))
+    crop = cv2.warpAffine(image, placing, (_CROP_SIDE, _CROP_SIDE))
     corners = np.rint(scale * box.reshape(2, 2) + shift).astype(int).tolist()
     cv2.rectangle(crop, tuple(corners[0]), tuple(corners[1]), (40, 40, 255), 2)
     jpeg = cv2.imencode(".jpg", crop, (cv2.IMWRITE_JPEG_QUALITY, 80))[1].tobytes()

@@ -76,6 +76,16 @@ class ImageFolder:
                 return path
         return None
 
+    def numbered(self, recording: str) -> dict[int, Path]:
+        """Every image file of a single sequence, by its frame's number."""
+        folder = self.root / recording if (self.root / recording).is_dir() else self.root
+        files = {key: path for key, path in self._listing(folder).items() if isinstance(key, int)}
+        if not files:
+            raise InputError(
+                f"{folder}: has no images of {recording} named by frame, like 000000.png"
+            )
+        return files
+
     def _listing(self, folder: Path) -> dict[int | str, Path]:
         if folder not in self._listings:
             files = sorted(folder.iterdir()) if folder.is_dir() else []

@@ -16,7 +16,7 @@ from ctx_verifier.formats.read_options import ReadOptions
 from ctx_verifier.formats.sources import open_files
 from ctx_verifier.frames import Camera, Detections, Frame
 from ctx_verifier.images.decode import read_image
-from ctx_verifier.images.source import IMAGE_SUFFIXES
+from ctx_verifier.images.source import ImageFolder
 
 # Every frame up to the last gets its messages, so a stray huge number must not fill the disk.
 MAX_FRAMES = 1_000_000
@@ -47,7 +47,7 @@ class KittiSequence:
         self._fps = options.fps
         names, frames = self.recording.frame_names or (), self.recording.frames
         self._found = {int(n): frame.detections for n, frame in zip(names, frames, strict=True)}
-        self.images = _find_images(images, self.recording.name) if images else {}
+        self.images = ImageFolder(images).numbered(self.recording.name) if images else {}
 
         present = [*self._found, *self.images]
         self.numbers = range(min(present, default=0), max(present, default=-1) + 1)
@@ -70,15 +70,3 @@ class KittiSequence:
         found = self._found.get(number) or Detections([], [], [])
         pixels = read_image(self.images[number]) if number in self.images else None
         return Frame(found, self.camera, number / self._fps), pixels
-
-
-def _find_images(root: Path, sequence: str) -> dict[int, Path]:
-    folder = root / sequence if (root / sequence).is_dir() else root
-    images = {
-        int(file.stem): file
-        for file in sorted(folder.iterdir())
-        if file.stem.isdecimal() and file.suffix.lower() in IMAGE_SUFFIXES
-    }
-    if not images:
-        raise InputError(f"{folder}: has no images of {sequence} named by frame, like 000000.png")
-    return images
