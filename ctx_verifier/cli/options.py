@@ -206,11 +206,17 @@ def add_score_scale_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def load_model(args: argparse.Namespace) -> Model:
+def model_path(args: argparse.Namespace) -> Path:
     """The model that the user names. `bundled`, or none, is the one in the package."""
+    from ctx_verifier.model import BUNDLED
+
+    return BUNDLED if args.model in (None, "bundled") else Path(args.model)
+
+
+def load_model(args: argparse.Namespace) -> Model:
     from ctx_verifier.model import Model
 
-    return Model.bundled() if args.model in (None, "bundled") else Model.load(args.model)
+    return Model.load(model_path(args))
 
 
 def make_verifier(args: argparse.Namespace, *, prune: bool = True) -> Verifier:

@@ -1,4 +1,7 @@
 import json
+from pathlib import Path
+
+import pytest
 
 from ctx_verifier import Model
 from support.commands import refuse, succeed
@@ -27,6 +30,12 @@ def test_json_of_the_bundled_model_holds_its_whole_record(capsys):
     facts, info = json.loads(succeed(capsys, "inspect", "--json").out), Model.bundled().info
     assert {name: facts[name] for name in info} == info
     assert (facts["camera"], facts["classes"]) == ("any", ["car", "cyclist", "pedestrian"])
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_it_shows_the_format_that_the_file_has(capsys, version):
+    path = Path(__file__).parents[1] / f"stored_models/format_{version}/context.npz"
+    assert json.loads(succeed(capsys, "inspect", path, "--json").out)["format_version"] == version
 
 
 def test_a_bad_file_is_named(capsys, tmp_path):
