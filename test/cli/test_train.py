@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -55,12 +56,14 @@ def test_a_scene_term_is_learned_from_images_and_then_needs_them(capsys, tmp_pat
 
     verify = "verify", found / "0000.txt", "--model", model, "--keep-all", "-o"
     assert "--images" in refuse(capsys, *verify, tmp_path / "a.txt")
-    for name, scene in zip(("a.txt", "b.txt"), scenes, strict=True):
-        assert "(0 passed unchanged)" in succeed(capsys, *verify, tmp_path / name, *scene).out
-    assert (tmp_path / "a.txt").read_text() != (tmp_path / "b.txt").read_text()
+    assert "(0 passed unchanged)" in succeed(capsys, *verify, tmp_path / "a.txt", *scenes[0]).out
 
-    report = tmp_path / "report.html"
-    succeed(capsys, "evaluate", found, labels, "--model", model, "--report", report, *scenes[0])
+    # Scenes of noise earn no rescoring, so they show only in the probabilities' calibration.
+    report, errors = tmp_path / "report.html", []
+    for scene in scenes:
+        succeed(capsys, "evaluate", found, labels, "--model", model, "--report", report, *scene)
+        errors.append(re.findall(r"error: raw [\d.]+, verified [\d.]+", report.read_text()))
+    assert errors[0] != errors[1]
     assert "p_pos" in report.read_text()
 
 
