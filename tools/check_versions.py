@@ -6,6 +6,7 @@ Each gets a fresh environment without ROS, so the tests that need ROS skip. The 
 on the real data in CTX_DATA.
 """
 
+import json
 import os
 import shutil
 import subprocess
@@ -17,11 +18,23 @@ ROOT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("CTX_DATA") or ROOT.parent / "shared/data").resolve() / "kitti-tracking"
 REQUIREMENTS = {"oldest": ["-r", str(ROOT / "tools/requirements-oldest.txt")], "newest": []}
 METHODS = ("context", "cautious", "mrf")
+SEQUENCES = "1,3,4,5,6,9,10,11"  # Enough for the default method to rescore and to prune.
 TOLERANCE = 1e-6
 VERSIONS = """
 import platform, numpy, scipy, sklearn, cv2
 print("Python", platform.python_version(),
       *(f"{module.__name__} {module.__version__}" for module in (numpy, scipy, sklearn, cv2)))
+"""
+# With the probabilities, since a model may leave every score alone.
+ANSWERS = """
+import json, pathlib, sys
+from ctx_verifier import Model, Verifier
+from ctx_verifier.formats.sources import read_recordings
+model, detections, output = sys.argv[1:]
+verdicts = list(map(Verifier(Model.load(model)).verify, read_recordings(detections)[0].frames))
+assert all(verdict.judged.all() for verdict in verdicts)
+answers = [float(x) for v in verdicts for x in (*v.probabilities, *v.scores, *v.keep)]
+pathlib.Path(output).write_text(json.dumps(answers, allow_nan=False))
 """
 
 
@@ -43,29 +56,23 @@ def install(python: str, folder: Path, requirements: list[str]) -> None:
     must(folder / "bin/python", "-c", VERSIONS)
 
 
-def difference(first: Path, second: Path) -> float:
-    """The largest change of a score between two KITTI files; infinite if their boxes differ."""
-    rows = [[row.rsplit(" ", 1) for row in p.read_text().splitlines()] for p in (first, second)]
-    if [box for box, _ in rows[0]] != [box for box, _ in rows[1]]:
-        return float("inf")
-    return max(abs(float(a) - float(b)) for (_, a), (_, b) in zip(*rows, strict=True))
-
-
 def exchange(work: Path, trainer: str, method: str) -> bool:
     """Whether a model that one environment trains gives the same answers in both."""
     detections, model = DATA / "detections/yolox", work / "model.npz"
     train: list[str | Path] = [work / trainer / "bin/ctx-verifier", "train", "--method", method]
-    if not run(*train, detections, DATA / "label_02", "--sequences", "3,4,15,17", "-o", model):
+    if not run(*train, detections, DATA / "label_02", "--sequences", SEQUENCES, "-o", model):
         return False
-    outputs = [work / f"{name}.txt" for name in REQUIREMENTS]
-    for name, output in zip(REQUIREMENTS, outputs, strict=True):
-        verify: list[str | Path] = [work / name / "bin/ctx-verifier", "verify", "--model", model]
-        if not run(*verify, detections / "0000.txt", "-o", output):
+    answers = []
+    for name in REQUIREMENTS:
+        output = work / f"{name}.json"
+        if not run(
+            work / name / "bin/python", "-c", ANSWERS, model, detections / "0000.txt", output
+        ):
             return False
-    change = difference(*outputs)
-    print(f"{method}, trained on the {trainer}: scores differ by at most {change:.1e}", flush=True)
-    judged = difference(detections / "0000.txt", outputs[0]) > TOLERANCE
-    return judged and change <= TOLERANCE
+        answers.append(json.loads(output.read_text()))
+    change = max(abs(a - b) for a, b in zip(*answers, strict=True))
+    print(f"{method}, trained on the {trainer}: answers differ by at most {change:.1e}", flush=True)
+    return bool(change <= TOLERANCE)
 
 
 def main(pythons: list[str]) -> None:
