@@ -6,6 +6,7 @@ with a growing share of the trees' correction. It takes the one of best AP that 
 
 from __future__ import annotations
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -154,7 +155,10 @@ def fit_lines(
     # Two empty rows change nothing, but let it fit boxes that are all true, or all false.
     design = sparse.vstack([design, sparse.csr_matrix((2, design.shape[1]))], format="csr")
     regression = LogisticRegression(solver="newton-cg", fit_intercept=False, tol=1e-6)
-    regression.fit(design, np.append(true, [False, True]), np.append(weights, [1, 1]))
+    with warnings.catch_warnings():
+        # Older releases say so when they are at the minimum, and cannot improve on it.
+        warnings.filterwarnings("ignore", ".*(line search|rounding errors)")
+        regression.fit(design, np.append(true, [False, True]), np.append(weights, [1, 1]))
     levels, slopes = (to_lines @ regression.coef_.reshape(2, -1).T).T
     slopes = np.maximum(slopes, LEAST_SLOPE) / spread
     return Lines(levels - slopes * middle, slopes)

@@ -20,7 +20,7 @@ NOISE = np.random.default_rng(0).normal(size=len(ON_OBJECT))
 
 
 def fit(method, support):
-    """The rescoring for some out-of-fold support, and `evaluate`'s figures for what it publishes."""
+    """The rescoring for some out-of-fold support, and the figures of what it publishes."""
     fitted = trained(method).method
     held_out = [HeldOut(support, Problem(None, None, None))] * len(fitted.modes)
     rescoring, log_odds = fit_rescoring(Fitted(fitted, held_out), DATA)
