@@ -111,7 +111,7 @@ def test_no_evidence_takes_more_than_nine_points_off_a_good_score():
     view = view_of([WALKER] * 20, scores=np.log(scores / (1 - scores)))
     view.past = Past(None, np.full(20, 5.0))
     log_odds = Model.bundled().rescoring.publish(view, mode=0, support=np.full(20, -9.0))
-    assert 1 / (1 + np.exp(-log_odds)) == pytest.approx(scores - 0.09)
+    assert 1 / (1 + np.exp(-log_odds)) == pytest.approx(scores - 0.09, abs=1e-3)
 
 
 def test_the_verdict_keeps_the_probability_beside_the_published_score(any_model):

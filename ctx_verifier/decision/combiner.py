@@ -71,7 +71,8 @@ class Correction(Combiner):
         probability = sigmoid(blend . (1, score, asinh(score), smoothing . evidence, f1, ...))
 
     f0 learns whether an object needs the box, which also holds for loose boxes and for boxes on
-    small or hidden objects. f1 learns whether it is true, and `adapt` adds an f2.
+    small or hidden objects. f1 learns whether it is true; a mode that does not use it lacks it.
+    `adapt` adds one more.
 
     forests, blends: one for each mode. Zeros from SMOOTHED on keep the detector's ranking.
     floor: keeps a low score from condemning a box by itself, when the detector is unknown.

@@ -71,6 +71,13 @@ class Forest:
         sums: Floats = self.leaves.take(leaf + flat.first_leaves).dot(flat.membership).T
         return sums
 
+    def first_output(self) -> Forest:
+        """The trees of the first output alone."""
+        own = self.outputs == 0
+        return Forest(
+            self.columns[:, own], self.thresholds[:, own], self.leaves[own], self.outputs[own]
+        )
+
     def beside(self, other: Forest) -> Forest:
         """One forest with this one's outputs and then the other's."""
         return Forest(

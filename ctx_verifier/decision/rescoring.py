@@ -25,6 +25,9 @@ MIN_HEIGHT = 25.0  # Pixels. Smaller objects are rarely labelled, so nothing is 
 UNLIMITED = 1e3  # A strength beyond any score's.
 # Raw scores, and the lowest that each is ever published at. Straight lines join them.
 _FLOOR = np.array([[0, 0.3, 0.6, 1], [0, 0.1, 0.51, 0.91]])
+# The same in log odds, as a table of the largest drop, so that a frame needs one look-up.
+_KNOTS = np.append(np.linspace(-12, 12, 4801), 1e6)
+_MAX_DROPS = _KNOTS - logit(np.interp(sigmoid(_KNOTS), *_FLOOR))
 # The strength of a raw 0.9. Few stacks have a threshold above it, so scores there move freely.
 _HIGH_STRENGTH = float(np.arcsinh(np.log(0.9 / 0.1)))
 
@@ -65,7 +68,7 @@ def respond(
     max_drop = response.drop_per_gap * gaps_to_best + above_high + beyond_tolerance
     allowed = np.where(change > 0, rise, np.maximum(change, -max_drop))
 
-    floor = np.minimum(logit(np.interp(sigmoid(raw), *_FLOOR)), raw)
+    floor = raw - np.interp(raw, _KNOTS, _MAX_DROPS)
     moved = np.maximum(np.sinh(strength + allowed), floor)
     # Exactly as it came: rounding must not take a score of 0.7 below a threshold of 0.7.
     return np.where(small | (allowed == 0), raw, moved)

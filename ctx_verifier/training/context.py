@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctx_verifier.arrays import Bools, Floats, sigmoid
-from ctx_verifier.decision.combiner import Correction, Terms
+from ctx_verifier.decision.combiner import TREES, Correction, Terms
 from ctx_verifier.decision.forest import Forest, Objective, fit_forest
 from ctx_verifier.decision.method import Method, mode_for, modes_of
 from ctx_verifier.decision.pruning import DuplicateCoupling
@@ -74,6 +74,9 @@ def cross_fit(data: TrainingSet, settings: Settings, workers: Workers) -> Fitted
     blends = [
         choose_blend(own, table.has(inputs), data) for inputs, own in zip(modes, terms, strict=True)
     ]
+    for mode, blend in enumerate(blends):
+        if not blend[TREES:].any():  # Trees that no class uses would only cost time in every frame.
+            forests[mode], blends[mode] = forests[mode].first_output(), blend[:TREES]
     combiner = Correction(
         forests=tuple(forests),
         blends=tuple(blends),
