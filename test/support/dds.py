@@ -110,6 +110,9 @@ class RunningNode:
         self.verified, self.rejected = (peer.heard[output.topic] for output in outputs)
         peer.listen(DiagnosticArray, "/diagnostics")
         peer.until(lambda: self.alive() and all(o.get_publisher_count() for o in outputs))
+        # The node may find our subscriptions much later than we find its publishers. It learns of
+        # them in order, so once a report arrives, no answer can go out to nobody.
+        self.status()
         self._input = None
 
     def alive(self):
