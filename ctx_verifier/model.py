@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import logging
 import os
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
@@ -142,6 +143,11 @@ class Model:
         classes, scale = tuple(header["classes"]), header["score_scale"]
         model = cls(classes, scale, camera, method, budget, rescoring, header["info"])
         _check(model)
+        if header["format_version"] == 1:
+            logging.getLogger(__name__).warning(
+                "the model has format version 1, whose pruning can lose several times its recall "
+                "budget on other drives: train or adapt it again"
+            )
         return model
 
     def save(self, path: str | os.PathLike[str]) -> None:

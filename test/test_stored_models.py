@@ -43,3 +43,9 @@ def test_a_migrated_model_can_be_saved_again(kind, tmp_path):
     new, frames = Model.load(tmp_path / "new.npz"), unseen_drive().frames
     assert new.info == old.info
     assert_same(run(new, frames, max_recall_loss=0.2), run(old, frames, max_recall_loss=0.2))
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_only_the_first_format_warns_of_its_budget(version, caplog):
+    Model.load(STORED / f"format_{version}" / "context.npz")
+    assert ("train or adapt it again" in caplog.text) == (version == 1)
