@@ -92,6 +92,7 @@ class Model:
     score_scale: one of SCORE_SCALES.
     camera: the camera that it was trained on; None when it is tied to none.
     info: plain JSON: `method`, `sequences`, `fingerprints`, `settings`, `validation`, `warnings`.
+    format_version: that of the file that it was read from. It is always saved in the current one.
     """
 
     classes: tuple[str, ...]
@@ -101,6 +102,7 @@ class Model:
     budget: Budget
     rescoring: Rescoring
     info: dict[str, Any]
+    format_version: int = FORMAT_VERSION
 
     @classmethod
     def bundled(cls) -> Model:
@@ -126,14 +128,15 @@ class Model:
         if sum(member.file_size for member in arrays.zip.infolist()) > MAX_UNPACKED_BYTES:
             raise _UnsupportedError(f"a model may unpack to {MAX_UNPACKED_BYTES >> 20} MB at most")
         header = json.loads(arrays["header"].tobytes())
-        if header["format_version"] > FORMAT_VERSION:
+        version = header["format_version"]
+        if version > FORMAT_VERSION:
             raise _UnsupportedError(
-                f"the model has format version {header['format_version']}, and this release reads "
+                f"the model has format version {version}, and this release reads "
                 f"up to {FORMAT_VERSION}: upgrade ctx_verifier"
             )
-        _require(header["format_version"] >= 1, "it has no format version")
+        _require(version >= 1, "it has no format version")
         _require(isinstance(header["classes"], list), "its classes are not a list")
-        if header["format_version"] == 1:
+        if version == 1:
             method, budget, rescoring = _unpack_format_1(header, arrays)
         else:
             method, budget, rescoring = (
@@ -141,9 +144,9 @@ class Model:
             )
         camera = None if header["camera"] is None else Camera(*header["camera"])
         classes, scale = tuple(header["classes"]), header["score_scale"]
-        model = cls(classes, scale, camera, method, budget, rescoring, header["info"])
+        model = cls(classes, scale, camera, method, budget, rescoring, header["info"], version)
         _check(model)
-        if header["format_version"] == 1:
+        if version == 1:
             logging.getLogger(__name__).warning(
                 "the model has format version 1, whose pruning can lose several times its recall "
                 "budget on other drives: train or adapt it again"

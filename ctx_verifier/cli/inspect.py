@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import json
 from itertools import compress
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ctx_verifier.cli import options
@@ -33,8 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from ctx_verifier.evaluation.tables import Table, table_text
 
-    model = options.load_model(args)
-    facts = {"format_version": _format_version(options.model_path(args))} | _facts(model)
+    facts = _facts(options.load_model(args))
     if args.json:
         print(json.dumps(facts, indent=2))
         return
@@ -53,19 +51,12 @@ def run(args: argparse.Namespace) -> None:
         print("\n" + table_text(Table("Out of fold", ["class", *_FIGURES.values()], rows)))
 
 
-def _format_version(path: Path) -> Any:
-    """That of the file, since loading converts an older model to the current format."""
-    import numpy as np
-
-    with np.load(path) as arrays:
-        return json.loads(arrays["header"].tobytes())["format_version"]
-
-
 def _facts(model: Model) -> dict[str, Any]:
     from ctx_verifier.model import KINDS
 
     method, camera = model.method, model.camera
     facts = {
+        "format_version": model.format_version,
         "classes": model.classes,
         "score_scale": model.score_scale,
         "camera": f"{camera.width}x{camera.height}" if camera else "any",

@@ -206,17 +206,11 @@ def add_score_scale_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def model_path(args: argparse.Namespace) -> Path:
-    """The model that the user names. `bundled`, or none, is the one in the package."""
-    from ctx_verifier.model import BUNDLED
-
-    return BUNDLED if args.model in (None, "bundled") else Path(args.model)
-
-
 def load_model(args: argparse.Namespace) -> Model:
+    """The model that the user names. `bundled`, or none, is the one in the package."""
     from ctx_verifier.model import Model
 
-    return Model.load(model_path(args))
+    return Model.bundled() if args.model in (None, "bundled") else Model.load(args.model)
 
 
 def make_verifier(args: argparse.Namespace, *, prune: bool = True) -> Verifier:

@@ -9,9 +9,8 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
-from ctx_verifier.arrays import Bools, Floats
+from ctx_verifier.arrays import Bools, Floats, sigmoid
 from ctx_verifier.evaluation.matching import covers, in_dont_care
 from ctx_verifier.frames import Detections, Verdict, canonical_class
 from ctx_verifier.recordings import Labels, Recording
@@ -88,7 +87,7 @@ def as_probabilities(scores: Floats, score_scale: str) -> Floats:
     """Scores from 0 to 1, which is where the thresholds apply."""
     if score_scale == "probability":
         return scores
-    return scores / 100 if score_scale == "percent" else expit(scores)
+    return scores / 100 if score_scale == "percent" else sigmoid(scores)
 
 
 def downstream_figures(

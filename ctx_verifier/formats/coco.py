@@ -25,9 +25,8 @@ Id = int | str
 
 _SEPARATOR = re.compile(r"\s*[\[,]\s*")  # What comes before each entry of a JSON list.
 _SCORE = re.compile(r'("score"\s*:\s*)[-+.\deE]+')
-_CLEARLY_MORE = (
-    2  # Ids are taken for file numbers if this many times more boxes then lie on objects.
-)
+# Ids are taken for file numbers if this many times more boxes then lie on objects.
+_CLEARLY_MORE = 2
 
 # A `bbox` that holds corners or a centre is refused. Real boxes may leave their image too, so many
 # must do so, and the other layout must put nearly all inside.

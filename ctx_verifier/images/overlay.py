@@ -71,11 +71,6 @@ def marks_of(verdict: Verdict) -> list[Mark]:
     return others + rejected
 
 
-def draw_verdict(image: Pixels, verdict: Verdict) -> Pixels:
-    """A copy of a (height, width, 3) BGR image with the kept, rejected and passed boxes on it."""
-    return draw_marks(image, marks_of(verdict))
-
-
 def draw_marks(image: Pixels, marks: list[Mark]) -> Pixels:
     """A copy of a (height, width, 3) BGR image with the marks on it."""
     import cv2  # here, so that the node can list marks without loading OpenCV

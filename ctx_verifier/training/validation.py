@@ -24,12 +24,8 @@ _NOTABLE_AP_LOSS = 0.05  # AP points. A class that loses more is named in a warn
 
 def validation_figures(data: TrainingSet, scores: Floats, pruned: Bools) -> list[dict[str, Any]]:
     """A row for each source and class, from the out-of-fold scores and pruning of all the boxes."""
-    recordings, examples, classes, coverage = (
-        data.recordings,
-        data.examples,
-        data.classes,
-        data.coverage,
-    )
+    recordings, examples = data.recordings, data.examples
+    classes, coverage = data.classes, data.coverage
     sizes = [len(example.view) for example in examples]
     sources = np.array([recordings[example.drive].source for example in examples])
     labels, false = data.boxes.classes, data.boxes.known & ~data.boxes.true

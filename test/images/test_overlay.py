@@ -7,10 +7,10 @@ from ctx_verifier.images.overlay import (
     REJECTED,
     Mark,
     draw_marks,
-    draw_verdict,
     marks_of,
 )
 from support.needs import need
+from support.verdicts import draw_verdict
 
 need("cv2")
 

@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from ctx_verifier.arrays import Floats
 from ctx_verifier.errors import InputError
+from ctx_verifier.formats.bag.files import Record
 from ctx_verifier.formats.bag.message_types import (
     IMAGE,
     reliable_topic,
     typestore,
 )
-from ctx_verifier.formats.bag.storage import Layout, Record
+from ctx_verifier.formats.bag.storage import Layout
 from ctx_verifier.formats.bag.write import create_bag
 from ctx_verifier.formats.text import read_text
 from ctx_verifier.frames import Camera, Frame

@@ -8,7 +8,7 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
 from ctx_verifier.errors import InputError
-from ctx_verifier.formats.bag.storage import QOS, TYPE_HASH, Topic
+from ctx_verifier.formats.bag.files import QOS, TYPE_HASH, Topic
 from ctx_verifier.messages.definitions import DEFINITIONS
 from ctx_verifier.messages.stream import CAMERA_INFO
 

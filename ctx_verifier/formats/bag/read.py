@@ -14,8 +14,9 @@ import numpy as np
 
 from ctx_verifier.errors import InputError
 from ctx_verifier.formats.bag import BagOptions, bag_name, bag_root
+from ctx_verifier.formats.bag.files import Record
 from ctx_verifier.formats.bag.message_types import COMPRESSED_IMAGE, IMAGE, deserialise
-from ctx_verifier.formats.bag.storage import Record, Storage
+from ctx_verifier.formats.bag.storage import Storage
 from ctx_verifier.formats.read_options import word_for_commands
 from ctx_verifier.frames import Camera, Detections, Frame
 from ctx_verifier.images.decode import decompress

@@ -11,9 +11,9 @@ from tqdm import tqdm
 
 from ctx_verifier.errors import InputError
 from ctx_verifier.formats.bag import BagOptions
+from ctx_verifier.formats.bag.files import QOS, Record
 from ctx_verifier.formats.bag.message_types import RELIABLE
 from ctx_verifier.formats.bag.read import Bag, open_bag
-from ctx_verifier.formats.bag.storage import QOS, Record
 from ctx_verifier.formats.bag.write import create_bag
 from ctx_verifier.messages.codec import NANOSECONDS
 from ctx_verifier.messages.stream import Answer, MessageVerifier

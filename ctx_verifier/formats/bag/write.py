@@ -22,7 +22,8 @@ from rosbags.rosbag2.storage_sqlite3 import Sqlite3Writer
 from ctx_verifier.atomic import atomic_output
 from ctx_verifier.errors import InputError
 from ctx_verifier.formats.bag import STORAGE_BY_SUFFIX
-from ctx_verifier.formats.bag.storage import DESCRIPTION, OWN_RECORD, QOS, Layout, Record, Topic
+from ctx_verifier.formats.bag.files import DESCRIPTION, OWN_RECORD, QOS, Record, Topic
+from ctx_verifier.formats.bag.storage import Layout
 
 # Version 9 turns the QoS profiles from text into a list, which Humble cannot parse.
 _VERSION = 8
