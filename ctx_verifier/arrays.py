@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray["np.floating[Any]"]
 Ints: TypeAlias = NDArray["np.integer[Any]"]
 Bools: TypeAlias = NDArray[np.bool_]
+Pixels: TypeAlias = NDArray[np.uint8]  # (height, width, 3) blue, green and red
 
 
 def sigmoid(logits: Floats) -> Floats:

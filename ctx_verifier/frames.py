@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctx_verifier.arrays import Bools, Floats, Ints
+from ctx_verifier.arrays import Bools, Floats, Ints, Pixels
 from ctx_verifier.errors import InputError
 
 if TYPE_CHECKING:
@@ -118,12 +118,15 @@ class Frame:
     camera: None when the image size is unknown.
     stamp: the capture time in seconds; None for a still, which has no history.
     scene: the class probabilities of a scene classifier, for models with a scene term.
+    image: (height, width, 3) bytes in OpenCV's order of blue, green and red, or (height, width)
+        grey ones: the very picture in which the boxes were found. It is read only during `verify`.
     """
 
     detections: Detections
     camera: Camera | None = None
     stamp: float | None = None
     scene: Floats | None = None
+    image: Pixels | None = None
 
     def __post_init__(self) -> None:
         if self.camera is not None and not isinstance(self.camera, Camera):

@@ -27,7 +27,7 @@ from ctx_verifier.evidence.history import TrackEvidence
 from ctx_verifier.evidence.layout import Layout
 from ctx_verifier.evidence.overlap import Overlap
 from ctx_verifier.evidence.placement import Placement
-from ctx_verifier.evidence.view import CAMERA, PAST, CannotJudgeError, Past, View
+from ctx_verifier.evidence.view import CAMERA, LOOKS, PAST, CannotJudgeError, Past, View
 from ctx_verifier.evidence.vote import InvariantVote
 from ctx_verifier.frames import KITTI_CAMERA, Camera
 from ctx_verifier.papers.inoue.context import CauchyBayes, WindowContext
@@ -174,6 +174,11 @@ class Model:
     def scene_size(self) -> int:
         """How many scene probabilities it needs with each frame; 0 when it needs no images."""
         return sum(kind.size for kind in self.method.evidence if isinstance(kind, Scene))
+
+    @property
+    def uses_appearance(self) -> bool:
+        """Whether it looks at a frame's image, when there is one."""
+        return bool(self.method.modes[0] & LOOKS)
 
     def trained_on(self, recording: Recording) -> bool:
         """Whether a labelled recording was in the training data, under any name or detector."""

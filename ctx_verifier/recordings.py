@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctx_verifier.arrays import Bools, Floats, Ints
+from ctx_verifier.arrays import Bools, Floats, Ints, Pixels
 from ctx_verifier.errors import InputError
 from ctx_verifier.frames import Frame
 
@@ -73,6 +73,8 @@ class Recording:
         was not labelled: it gives history, but is neither learned from nor scored.
     frame_names: each frame's number or image id in its file, for finding its image.
     source: the detector or data set. Training on several gives a model for unseen ones.
+    images: gives a frame's image by its index, or None if it has none. A drive's images do not fit
+        in memory, so they are read when needed. It must pickle, to reach other processes.
     """
 
     name: str
@@ -80,6 +82,7 @@ class Recording:
     labels: Sequence[Labels | None] | None = None
     frame_names: Sequence[str] | None = None
     source: str = ""
+    images: Callable[[int], Pixels | None] | None = None
 
     def __post_init__(self) -> None:
         if self.labels is not None and len(self.labels) != len(self.frames):
@@ -91,3 +94,9 @@ class Recording:
     def labelled(self) -> dict[int, Labels]:
         """The labels of the frames that were labelled, by index into `frames`."""
         return {index: each for index, each in enumerate(self.labels or ()) if each is not None}
+
+    def frames_with_images(self) -> Iterator[Frame]:
+        """The frames in order. Those with boxes carry their image, if they have one."""
+        for index, frame in enumerate(self.frames):
+            wanted = self.images and frame.image is None and len(frame.detections)
+            yield replace(frame, image=self.images(index)) if self.images and wanted else frame

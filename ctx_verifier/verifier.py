@@ -22,6 +22,7 @@ class Verifier:
     model: the bundled one when None.
     prune, rescore: whether rejected boxes are dropped, and scores replaced. Both may be changed.
     history: whether earlier frames count as evidence.
+    appearance: whether a frame's image does. `uses_appearance` says if the model then reads it.
     max_recall_loss, score_scale: the model's own when None.
     """
 
@@ -32,6 +33,7 @@ class Verifier:
         prune: bool = True,
         rescore: bool = True,
         history: bool = True,
+        appearance: bool = True,
         max_recall_loss: float | None = None,
         score_scale: str | None = None,
     ) -> None:
@@ -42,6 +44,7 @@ class Verifier:
         self.rescore = rescore
         self.max_recall_loss = model.budget.default if max_recall_loss is None else max_recall_loss
         self._history = History() if history and model.method.uses_history else None
+        self.uses_appearance = appearance and model.uses_appearance
         self._scale = score_scale or model.score_scale
         self._screen = StreamScreen(
             Screen(model.classes, self._scale, model.camera),

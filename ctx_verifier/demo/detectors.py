@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 from scipy.special import expit
 
+from ctx_verifier.arrays import Pixels
 from ctx_verifier.errors import InputError
 from ctx_verifier.frames import Detections
-from ctx_verifier.images.decode import Pixels
 
 Detector = Callable[[Pixels], Detections]
 """Takes a (height, width, 3) BGR image; gives boxes in its pixels, with scores from 0 to 1."""

@@ -13,6 +13,7 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray, LabelInfo
 
+from ctx_verifier.arrays import Pixels
 from ctx_verifier.demo.street import street_actors, street_recording
 from ctx_verifier.demo.street_picture import paint
 from ctx_verifier.errors import InputError
@@ -21,7 +22,6 @@ from ctx_verifier.formats.kitti.sequence import KittiSequence
 from ctx_verifier.formats.read_options import ReadOptions
 from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.frames import Camera, Frame
-from ctx_verifier.images.decode import Pixels
 from ctx_verifier.messages.codec import NANOSECONDS
 from ctx_verifier.messages.stream import DEFAULT_CODEC, CameraStream
 from ctx_verifier.recordings import Recording

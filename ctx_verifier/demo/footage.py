@@ -11,8 +11,9 @@ from typing import Any
 
 import cv2
 
+from ctx_verifier.arrays import Pixels
 from ctx_verifier.errors import InputError
-from ctx_verifier.images.decode import Pixels, read_image
+from ctx_verifier.images.decode import read_image
 from ctx_verifier.images.source import IMAGE_SUFFIXES
 
 _STALE_SECONDS = 0.1  # after a longer wait, the image that a device has queued is skipped

@@ -13,10 +13,11 @@ import numpy as np
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 
+from ctx_verifier.arrays import Pixels
 from ctx_verifier.demo.drives import COMPRESSED, DETECTIONS, IMAGE, RECORDED, TYPES
 from ctx_verifier.errors import InputError
 from ctx_verifier.frames import Detections, Verdict
-from ctx_verifier.images.decode import MessageDecoder, Pixels
+from ctx_verifier.images.decode import MessageDecoder
 from ctx_verifier.messages.codec import NANOSECONDS, stamp_of
 from ctx_verifier.messages.stream import DEFAULT_CODEC
 from ctx_verifier.recordings import Recording

@@ -21,10 +21,10 @@ import rclpy
 from rclpy.signals import SignalHandlerOptions
 from tqdm import tqdm
 
+from ctx_verifier.arrays import Pixels
 from ctx_verifier.demo.recorder import DIAGNOSTICS, Recorder, Transcript
 from ctx_verifier.demo.video import Video, show, with_banner
 from ctx_verifier.errors import InputError
-from ctx_verifier.images.decode import Pixels
 from ctx_verifier.ros.main import isolate, profile_variable
 
 _GRACE_SECONDS = 3.0  # for a process to end before it is killed

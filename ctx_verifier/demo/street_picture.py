@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ctx_verifier.arrays import Pixels
 from ctx_verifier.demo.street import (
     CAR,
     FOCAL_LENGTH,
@@ -20,7 +21,6 @@ from ctx_verifier.demo.street import (
     project,
 )
 from ctx_verifier.frames import KITTI_CAMERA
-from ctx_verifier.images.decode import Pixels
 
 Colour = tuple[float, ...]
 Span = tuple[float, float]

@@ -10,9 +10,9 @@ from typing import Any
 import cv2
 import numpy as np
 
+from ctx_verifier.arrays import Pixels
 from ctx_verifier.errors import InputError
 from ctx_verifier.frames import KITTI_FPS
-from ctx_verifier.images.decode import Pixels
 from ctx_verifier.images.overlay import KEPT, PASSED, REJECTED
 
 _BANNER_HEIGHT = 28

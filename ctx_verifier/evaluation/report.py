@@ -9,14 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctx_verifier.arrays import Floats
+from ctx_verifier.arrays import Floats, Pixels
 from ctx_verifier.evaluation.charts import Html, heat_map, line_chart, tag
 from ctx_verifier.evaluation.evaluate import Comparison, images_by_stage
 from ctx_verifier.evaluation.matching import BOX_RULES, TRUE, match
 from ctx_verifier.evaluation.metrics import LabelledFrame, Ranking, precision_envelope, rank
 from ctx_verifier.evaluation.tables import Table, caveats, scope, tables
 from ctx_verifier.frames import Verdict
-from ctx_verifier.images.decode import Pixels
 from ctx_verifier.images.source import FrameKey, ImageSource
 from ctx_verifier.model import Model
 

@@ -21,7 +21,7 @@ from ctx_verifier.notices import Notice
 
 DUPLICATE_IOU = 0.5  # Two boxes of one class that overlap this much may show one object.
 # The inputs that a frame may lack, as bits. A set of them is their sum.
-PAST, CAMERA = 1, 2
+PAST, CAMERA, LOOKS = 1, 2, 4
 
 
 def has_inputs(available: Any, needed: int) -> Any:

@@ -9,12 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ctx_verifier.arrays import Pixels
 from ctx_verifier.errors import InputError
-
-Pixels = NDArray[np.uint8]
-"""(height, width, 3) blue, green and red."""
 
 # cv_bridge converts only between named colours. These are what it calls an unnamed OpenCV image.
 _OPENCV_ENCODINGS = {"8UC1": "mono8", "8UC3": "bgr8", "8UC4": "bgra8"}

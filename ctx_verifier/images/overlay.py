@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ctx_verifier.arrays import Bools
+from ctx_verifier.arrays import Bools, Pixels
 from ctx_verifier.atomic import atomic_output
 from ctx_verifier.frames import Camera, Detections, Verdict
-from ctx_verifier.images.decode import Pixels
 from ctx_verifier.images.source import MAX_RECENT_IMAGES, FrameKey, RecentImages
 
 # Blue, green, red. Orange and blue stay apart for colour-blind eyes.

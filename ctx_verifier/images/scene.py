@@ -8,9 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ctx_verifier.arrays import Floats
+from ctx_verifier.arrays import Floats, Pixels
 from ctx_verifier.errors import InputError
-from ctx_verifier.images.decode import Pixels
 from ctx_verifier.images.source import FrameKey, ImageSource
 from ctx_verifier.recordings import Recording
 

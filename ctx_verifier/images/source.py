@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from ctx_verifier.arrays import Pixels
 from ctx_verifier.errors import InputError
-from ctx_verifier.images.decode import Pixels, read_image
+from ctx_verifier.images.decode import read_image
 from ctx_verifier.recordings import Recording
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff")

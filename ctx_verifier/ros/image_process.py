@@ -20,10 +20,10 @@ from rclpy.serialization import deserialize_message
 from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import CompressedImage, Image
 
-from ctx_verifier.arrays import Floats
+from ctx_verifier.arrays import Floats, Pixels
 from ctx_verifier.errors import InputError
 from ctx_verifier.frames import Camera
-from ctx_verifier.images.decode import MessageDecoder, Pixels
+from ctx_verifier.images.decode import MessageDecoder
 from ctx_verifier.images.overlay import Drawing, DrawingQueue
 from ctx_verifier.images.scene import SceneClassifier
 from ctx_verifier.images.source import RecentImages
