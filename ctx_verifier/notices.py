@@ -178,6 +178,17 @@ class UnmappedBoxes(Notice):
 
 
 @dataclass(frozen=True)
+class UnreadImage(Notice):
+    """A message's image could not be decoded. Its boxes are judged without it."""
+
+    reason: str
+
+    @property
+    def cause(self) -> str:
+        return f"boxes are judged without pixels, as {self.reason}"
+
+
+@dataclass(frozen=True)
 class NotVerified(Notice):
     """A message never got a verdict: it was unreadable, came too late, or met a fault."""
 

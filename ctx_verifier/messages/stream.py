@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ctx_verifier.arrays import Floats
+from ctx_verifier.arrays import Floats, Pixels
 from ctx_verifier.errors import InputError
 from ctx_verifier.frames import Camera, Detections, Frame, Verdict
 from ctx_verifier.messages import cdr
 from ctx_verifier.messages.codec import NANOSECONDS, Codec, Message
 from ctx_verifier.messages.dialect import ClassNames, NetworkInput
-from ctx_verifier.notices import Notice, NotVerified, UnmappedBoxes
+from ctx_verifier.notices import Notice, NotVerified, UnmappedBoxes, UnreadImage
 from ctx_verifier.verifier import Verifier
 
 DEFAULT_CODEC = cdr.CODEC
@@ -25,6 +25,9 @@ CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 LABEL_INFO = "vision_msgs/msg/LabelInfo"
 _AFTER_STAMP = 12  # bytes of CDR header and stamp, which differ even when nothing else does
 
+# The image with exactly this stamp, in nanoseconds, or None. It may raise InputError.
+ImageAt = Callable[[int], Pixels | None]
+
 
 @dataclass(eq=False)
 class Reading:
@@ -32,11 +35,13 @@ class Reading:
 
     problems: what the message's class ids or pixels leave unexplained.
     usable: False when the boxes could not be put in image pixels, and so must not be judged.
+    image_stamp: the stamp of the boxes' image; None if it is empty or frozen, and so names none.
     """
 
     frame: Frame
     problems: tuple[Notice, ...]
     usable: bool
+    image_stamp: int | None = None
 
 
 class _Clock:
@@ -46,8 +51,10 @@ class _Clock:
         self._stamp: float | None = None
         self._arrival: float | None = None  # of the first message with that stamp
         self._repeats_allowed = 0
+        self.frozen = False  # whether the latest stamp had stood still
 
     def time_of(self, stamp: float, arrival: float | None) -> float:
+        self.frozen = stamp == self._stamp and not self._repeats_allowed
         if stamp != self._stamp:
             # Among stamps that advance, one repeat is a second look at the same image.
             self._repeats_allowed = 0 if self._stamp is None else 1
@@ -103,19 +110,31 @@ class CameraStream:
             self.camera = camera
 
     def read(
-        self, message: Message, arrival: float | None = None, scene: Floats | None = None
+        self,
+        message: Message,
+        arrival: float | None = None,
+        scene: Floats | None = None,
+        image_at: ImageAt | None = None,
     ) -> Reading:
         """The frame in a message. `arrival`, in seconds, times it if stamps are empty or frozen."""
         names, unnamed = self._names.of(message)
         problems: tuple[Notice, ...] = (unnamed,) if unnamed else ()
-        boxes, usable = message.boxes, True
+        stamp = self._clock.time_of(message.stamp_ns / NANOSECONDS, arrival)
+        image_stamp = None if self._clock.frozen else message.stamp_ns or None
+        boxes, image, usable = message.boxes, None, bool(self.camera or not self._network)
+        if image_at and image_stamp and usable and len(boxes):
+            try:
+                if (image := image_at(image_stamp)) is not None:
+                    self.take_image_size(Camera(image.shape[1], image.shape[0]))
+            except InputError as error:
+                image, problems = None, (*problems, UnreadImage(str(error)))
         if self._network and self.camera:
             boxes = self._network.to_image(boxes, self.camera)
         elif self._network:
-            problems, usable = (*problems, UnmappedBoxes()), False
+            problems = (*problems, UnmappedBoxes())
         detections = Detections(boxes, message.scores, names, message.poses())
-        stamp = self._clock.time_of(message.stamp_ns / NANOSECONDS, arrival)
-        return Reading(Frame(detections, self.camera, stamp, scene), problems, usable)
+        frame = Frame(detections, self.camera, stamp, scene, image)
+        return Reading(frame, problems, usable, image_stamp)
 
 
 def camera_of(info: Any) -> Camera | None:
@@ -189,13 +208,21 @@ class MessageVerifier:
         self.stream = CameraStream(class_names, network, camera, verifier.model.classes, codec)
 
     def answer(
-        self, data: bytes, arrival: float | None = None, scene: Floats | None = None
+        self,
+        data: bytes,
+        arrival: float | None = None,
+        scene: Floats | None = None,
+        image_at: ImageAt | None = None,
     ) -> Answer:
-        """Verify one message. Never raises: what cannot be judged passes unchanged."""
+        """Verify one message. Never raises: what cannot be judged passes unchanged.
+
+        `image_at` is asked only if the image can be evidence, as decoding it takes time.
+        """
         codec, message = self.stream.codec, None
         try:
             message = codec.decode(data)
-            reading = self.stream.read(message, arrival, scene)
+            looks = self.verifier.uses_appearance
+            reading = self.stream.read(message, arrival, scene, image_at if looks else None)
             if not reading.usable:
                 return Answer(codec, data, reading.problems, message)
             verdict = self.verifier.verify(reading.frame)
