@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ctx_verifier.arrays import Bools, Floats, Pixels
+from ctx_verifier.arrays import Bools, Floats, Ints, Pixels
 from ctx_verifier.evaluation.matching import COVER_IOU
 from ctx_verifier.evidence.network import COVERS, FIT, INSIDE, crops_of
 from ctx_verifier.frames import Detections, canonical_class
@@ -27,7 +28,8 @@ _DETECTED, _LABELLED, _RANDOM = 18, 14, 6
 _SLIGHT_JITTER, _WILD_JITTER = 0.06, 0.35
 _COVER_RAMP = 0.2  # The answer goes from no to yes over this span of IoU, as a sharp edge is noise.
 _UNLABELLED_SCORE = 0.6  # A box this sure on no label is more often a missed object than a phantom.
-_SHUFFLED_IMAGES = 400
+# Batches are drawn from a pool of recent crops, as cutting one costs half as much as learning it.
+_POOL_SIZE, _USES = 60_000, 3
 
 
 class Crops(NamedTuple):
@@ -63,7 +65,7 @@ def kinds_of(sets: Sequence[LabelledSet]) -> tuple[tuple[str, ...], ...]:
 def batches(
     sets: Sequence[LabelledSet], side: int, size: int, rng: np.random.Generator
 ) -> Iterator[Crops]:
-    """Endless batches of `size` crops, cut afresh each time that an image comes round."""
+    """Endless batches of `size` crops, half of them mirrored."""
     kinds, frames = kinds_of(sets), []
     for each in sets:
         classes, unlabelled = each.classes(), set(map(canonical_class, each.unlabelled))
@@ -73,18 +75,23 @@ def batches(
             for run in each.recordings
             for index, labels in run.labelled.items()
         ]
+    pool: deque[tuple[Pixels, Floats, Floats]] = deque(maxlen=_POOL_SIZE)
+    uses_left = 0
     while True:
-        parts = []
-        for pick in rng.integers(len(frames), size=_SHUFFLED_IMAGES):
-            run, index, labels, complete = frames[pick]
+        while uses_left < size or len(pool) < _POOL_SIZE // 10:
+            run, index, labels, complete = frames[rng.integers(len(frames))]
             if run.images and (image := run.images(index)) is not None:
                 boxes, scores = _sample_boxes(image, run.frames[index].detections, labels, rng)
                 pixels = _degraded(crops_of(image, boxes, side), rng)
-                parts.append(Crops(pixels, *answers(boxes, scores, labels, kinds, complete)))
-        pool = Crops(*map(np.concatenate, zip(*parts, strict=True)))
-        order = rng.permutation(len(pool.pixels))
-        for start in range(0, len(order) - size + 1, size):
-            yield Crops(*(field[order[start : start + size]] for field in pool))
+                pool.extend(
+                    zip(pixels, *answers(boxes, scores, labels, kinds, complete), strict=True)
+                )
+                uses_left += _USES * len(boxes)
+        uses_left -= size
+        drawn = [pool[row] for row in rng.integers(len(pool), size=size).tolist()]
+        batch = Crops(*map(np.array, zip(*drawn, strict=True)))
+        batch.pixels[::2] = batch.pixels[::2].take(np.arange(side)[::-1], axis=2)
+        yield batch
 
 
 def answers(
@@ -116,12 +123,12 @@ def _sample_boxes(
     """(n, 4) boxes near detections, near labels and anywhere, and (n,) their detector's scores."""
     height, width = image.shape[:2]
 
-    def pick(boxes: Floats, allowed: Bools, count: int) -> Floats:
+    def pick(boxes: Floats, allowed: Bools, count: int) -> Ints:
         rows = np.flatnonzero(allowed & (boxes[:, 3] - boxes[:, 1] >= _MIN_HEIGHT))
         # At most three crops of a box, so that an image of one object does not outweigh a street.
-        return rng.permutation(np.tile(rows, 3))[:count]  # type: ignore[return-value]
+        return rng.permutation(np.tile(rows, 3))[:count]
 
-    detected = pick(detections.boxes, np.isfinite(detections.boxes).all(axis=1), _DETECTED)
+    detected = pick(detections.boxes, np.isfinite(areas(detections.boxes)), _DETECTED)
     visible = ~np.isin([canonical_class(name) for name in labels.classes], _UNSPECIFIED)
     labelled = pick(labels.boxes, visible, _LABELLED)
     tall = np.exp(rng.uniform(np.log(_MIN_HEIGHT), np.log(height), _RANDOM))
@@ -153,12 +160,11 @@ def _jittered(boxes: Floats, spread: Floats | float, rng: np.random.Generator) -
 
 
 def _degraded(crops: Pixels, rng: np.random.Generator) -> Pixels:
-    """Crops as a worse camera would show them, so that the network then doubts and does not deny."""
+    """Crops as a worse camera would show them, where the network should doubt, and not deny."""
     import cv2
 
     side = crops.shape[1]
-    crops[::2] = crops[::2, :, ::-1]
-    strip = crops.reshape(-1, side, 3)
+    strip: Any = crops.reshape(-1, side, 3)
     if rng.random() < 0.25:
         strip = cv2.GaussianBlur(strip, (0, 0), rng.uniform(0.5, 2.0))
     if rng.random() < 0.12:
