@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", type=Path, required=True, metavar="MODEL", help="the model file to write")
     options.add_score_scale_option(parser)
     options.add_input_options(parser)
+    options.add_image_options(parser, scenes=False)
 
 
 def run(args: argparse.Namespace) -> None:

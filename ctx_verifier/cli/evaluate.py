@@ -35,10 +35,8 @@ def run(args: argparse.Namespace) -> None:
     comparison = _compare(args)
     if args.report:
         from ctx_verifier.evaluation.report import render
-        from ctx_verifier.images.source import ImageFolder
 
-        images = ImageFolder(args.images, comparison.recordings) if args.images else None
-        write_file(args.report, render(comparison, args.detections.resolve().name, images))
+        write_file(args.report, render(comparison, args.detections.resolve().name))
     print(json.dumps(comparison.to_json(), indent=2) if args.json else as_text(comparison))
 
 
@@ -48,7 +46,7 @@ def _compare(args: argparse.Namespace) -> Comparison:
     from ctx_verifier.formats.sources import default_protocol, is_coco, read_recordings
 
     tuned = args.max_recall_loss is not None or args.score_scale or args.no_history
-    if args.model is None and (tuned or args.scene_model):
+    if args.model is None and (tuned or args.no_appearance or args.scene_model):
         raise InputError("these options set up a verifier: add --model FILE or --model bundled")
     verifier = None if args.model is None else options.make_verifier(args)
     recordings = read_recordings(args.detections, args.labels, options.read_options(args))

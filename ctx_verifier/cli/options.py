@@ -11,6 +11,7 @@ import math
 import re
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -99,7 +100,9 @@ def read_options(args: argparse.Namespace) -> ReadOptions:
 
     camera = Camera(*args.image_size) if args.image_size else None
     bag = _bag_options(args, camera)
-    return ReadOptions(args.sequences, camera, args.fps, args.image_info, args.drives, bag)
+    return ReadOptions(
+        args.sequences, camera, args.fps, args.image_info, args.drives, bag, args.images
+    )
 
 
 def _add_bag_options(parser: argparse.ArgumentParser) -> None:
@@ -148,11 +151,12 @@ def input_paths(args: argparse.Namespace) -> list[Path]:
     return [Path(path) for name in _INPUTS if (path := getattr(args, name, None))]
 
 
-def add_image_options(parser: argparse.ArgumentParser) -> None:
-    """The options that `add_scenes` reads."""
+def add_image_options(parser: argparse.ArgumentParser, *, scenes: bool = True) -> None:
+    """`read_options` reads the first, and `add_scenes` the second."""
     add = parser.add_argument_group("images").add_argument
-    add("--images", type=Path, metavar="DIR", help="the frames' images, for scenes and crops")
-    add("--scene-model", type=Path, metavar="ONNX", help="the image classifier of a scene term")
+    add("--images", type=Path, metavar="DIR", help="the frames' images; a bag brings its own")
+    if scenes:
+        add("--scene-model", type=Path, metavar="ONNX", help="the image classifier of a scene term")
 
 
 def add_scenes(
@@ -160,14 +164,13 @@ def add_scenes(
 ) -> list[Recording]:
     """Add scene probabilities where `model` needs them, or to train on if a classifier is named."""
     from ctx_verifier.images.scene import SceneClassifier, with_scenes
-    from ctx_verifier.images.source import ImageFolder
 
     size = model.scene_size if model else None
     if size == 0 and args.scene_model:
         _log.warning("the model has no scene term, so --scene-model is not used")
-    if size == 0 or (size is None and not (args.scene_model or args.images)):
+    if size == 0 or (size is None and not args.scene_model):
         return recordings
-    if not (args.scene_model and args.images):
+    if not (args.scene_model and any(recording.images for recording in recordings)):
         raise InputError("a scene term needs both --images and --scene-model")
     classifier = SceneClassifier(args.scene_model)
     if size not in (None, classifier.size):
@@ -175,9 +178,7 @@ def add_scenes(
             f"{args.scene_model}: has {classifier.size} classes, but the model was trained with "
             f"a classifier of {size}"
         )
-    return with_scenes(
-        recordings, ImageFolder(args.images, recordings), classifier, progress=show_progress()
-    )
+    return with_scenes(recordings, classifier, progress=show_progress())
 
 
 def add_verifier_options(parser: argparse.ArgumentParser, model_help: str | None = None) -> None:
@@ -196,6 +197,7 @@ def add_method_options(parser: argparse.ArgumentParser) -> None:
     )
     add_score_scale_option(parser)
     parser.add_argument("--no-history", action="store_true", help="judge each frame on its own")
+    parser.add_argument("--no-appearance", action="store_true", help="do not look at boxes' pixels")
 
 
 def add_score_scale_option(parser: argparse.ArgumentParser) -> None:
@@ -204,6 +206,11 @@ def add_score_scale_option(parser: argparse.ArgumentParser) -> None:
         choices=("probability", "percent", "logit", "margin"),
         help="what the detector's scores are",
     )
+
+
+def without_images(recordings: list[Recording]) -> list[Recording]:
+    """For --no-appearance, as fitting uses whatever images the recordings have."""
+    return [replace(recording, images=None) for recording in recordings]
 
 
 def load_model(args: argparse.Namespace) -> Model:
@@ -221,6 +228,7 @@ def make_verifier(args: argparse.Namespace, *, prune: bool = True) -> Verifier:
         load_model(args),
         prune=prune,
         history=not args.no_history,
+        appearance=not args.no_appearance,
         max_recall_loss=args.max_recall_loss,
         score_scale=args.score_scale,
     )

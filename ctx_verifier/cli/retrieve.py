@@ -73,7 +73,7 @@ def run(args: argparse.Namespace) -> None:
     if args.output:
         from ctx_verifier.images.overlay import write_contact_sheet
 
-        write_contact_sheet(args.output, _tiles(recordings, query, hits, args.images))
+        write_contact_sheet(args.output, _tiles(recordings, query, hits))
     print(f"query           {_describe(recordings, query)}")
     for rank, hit in enumerate(hits, 1):
         print(f"{rank:5}  {hit.distance:.5f}  {_describe(recordings, hit.pair)}")
@@ -154,24 +154,19 @@ def _describe(recordings: list[Recording], pair: Pair) -> str:
     )
 
 
-def _tiles(
-    recordings: list[Recording], query: Pair, hits: list[Hit], images: Path | None
-) -> Iterator[Tile]:
+def _tiles(recordings: list[Recording], query: Pair, hits: list[Hit]) -> Iterator[Tile]:
     """The query, then the hits. A frame without an image has its boxes drawn on grey."""
     import numpy as np
 
     from ctx_verifier.images.overlay import Tile
-    from ctx_verifier.images.source import FrameKey, ImageFolder
 
-    folder = ImageFolder(images, recordings) if images else None
     ranked = [(f"{rank}: {hit.distance:.4f}", hit.pair) for rank, hit in enumerate(hits, 1)]
     for heading, pair in [("query", query), *ranked]:
         recording = recordings[pair.recording]
         frame, name = recording.frames[pair.frame], _frame_name(recording, pair.frame)
         title = f"{heading}  {recording.name}/{name}"
-        if folder and (key := FrameKey(recording.name, name)) in folder:
-            image = folder.image_at(key)
-        else:
+        image = recording.images(pair.frame) if recording.images else None
+        if image is None:
             assert frame.camera is not None  # Retrieval has refused frames without one.
             image = np.full((frame.camera.height, frame.camera.width, 3), 90, dtype=np.uint8)
             title += "  (no image)"

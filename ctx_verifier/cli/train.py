@@ -38,12 +38,15 @@ def run(args: argparse.Namespace) -> None:
 
     check_output_file(args.output, *options.input_paths(args))
     settings = _settings(args)
-    if (args.scene_model or args.images) and settings.method != "mrf":
+    if args.scene_model and settings.method != "mrf":
         raise InputError("only --method mrf has a scene term to learn from images")
     recordings = read_recordings(args.detections, args.labels, options.read_options(args))
     if not any(len(frame.detections) for recording in recordings for frame in recording.frames):
         raise InputError(f"{args.detections}: holds no boxes to train on")
-    model = train(options.add_scenes(args, recordings), settings, progress=options.show_progress())
+    recordings = options.add_scenes(args, recordings)
+    if args.no_appearance:
+        recordings = options.without_images(recordings)
+    model = train(recordings, settings, progress=options.show_progress())
     model.save(args.output)
     for warning in model.info["warnings"]:
         _log.warning("%s", warning)

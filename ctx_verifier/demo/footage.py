@@ -14,7 +14,7 @@ import cv2
 from ctx_verifier.arrays import Pixels
 from ctx_verifier.errors import InputError
 from ctx_verifier.images.decode import read_image
-from ctx_verifier.images.source import IMAGE_SUFFIXES
+from ctx_verifier.images.folder import IMAGE_SUFFIXES
 
 _STALE_SECONDS = 0.1  # after a longer wait, the image that a device has queued is skipped
 

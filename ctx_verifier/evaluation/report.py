@@ -16,8 +16,8 @@ from ctx_verifier.evaluation.matching import BOX_RULES, TRUE, match
 from ctx_verifier.evaluation.metrics import LabelledFrame, Ranking, precision_envelope, rank
 from ctx_verifier.evaluation.tables import Table, caveats, scope, tables
 from ctx_verifier.frames import Verdict
-from ctx_verifier.images.source import FrameKey, ImageSource
 from ctx_verifier.model import Model
+from ctx_verifier.recordings import Recording
 
 _STYLE = Html("""
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; background: #fff;
@@ -62,13 +62,13 @@ class Reliability(NamedTuple):
 class _PrunedBox(NamedTuple):
     """Row `row` of the verdict on one frame."""
 
-    recording: str
-    frame: str
+    recording: Recording
+    frame: int
     verdict: Verdict
     row: int
 
 
-def render(comparison: Comparison, source: str, images: ImageSource | None = None) -> str:
+def render(comparison: Comparison, source: str) -> str:
     """One page that needs no other file, and no script."""
     evaluation = comparison.evaluation
     rules = BOX_RULES[evaluation.protocol]
@@ -92,7 +92,7 @@ def render(comparison: Comparison, source: str, images: ImageSource | None = Non
         _calibration_section(comparison, ranked["raw"], rules),
     ]
     if comparison.verifier:
-        body += [_relations_section(comparison.verifier.model), _pruned_section(comparison, images)]
+        body += [_relations_section(comparison.verifier.model), _pruned_section(comparison)]
     else:
         body += [tag("p", "Add --model for verified curves, learned relations and pruned boxes.")]
     head = (
@@ -218,32 +218,33 @@ def _relations_section(model: Model) -> Html:
     return _section("Learned relation densities", [text if maps else "The model has none."], maps)
 
 
-def _pruned_section(comparison: Comparison, images: ImageSource | None) -> Html:
+def _pruned_section(comparison: Comparison) -> Html:
     pruned = sorted(
         _pruned_true_boxes(comparison), key=lambda box: -box.verdict.input.scores[box.row]
     )
     text = [f"{len(pruned)} in all."]
     if len(pruned) > _MAX_CARDS:
         text += [f" These are the {_MAX_CARDS} that the detector was surest of."]
-    if pruned and images is None:
+    if pruned and not any(recording.images for recording in comparison.recordings):
         text += [" Add --images for crops."]
-    cards = [_card(box, images) for box in pruned[:_MAX_CARDS]]
+    cards = [_card(box) for box in pruned[:_MAX_CARDS]]
     return _section("True boxes that were pruned", text, cards, "cards")
 
 
-def _card(pruned: _PrunedBox, images: ImageSource | None) -> Html:
+def _card(pruned: _PrunedBox) -> Html:
     """What the box was, where, and why it went."""
-    recording, frame, verdict, row = pruned
+    recording, index, verdict, row = pruned
+    frame = recording.frame_names[index] if recording.frame_names else index
     box, name = verdict.input.boxes[row], verdict.input.classes[row]
     lines = (
-        f"{recording}, frame {frame}",
+        f"{recording.name}, frame {frame}",
         "box " + " ".join(f"{corner:.0f}" for corner in box),
         f"score {verdict.input.scores[row]:.2f}, rescored {verdict.scores[row]:.2f}",
         verdict.reasons.get(row, ""),
     )
     caption = tag("figcaption", name, *(tag("small", line) for line in lines))
-    if images and (key := FrameKey(recording, frame)) in images:
-        crop = _crop(images.image_at(key), box)
+    if recording.images and (image := recording.images(index)) is not None:
+        crop = _crop(image, box)
         return tag("figure", tag("img", src=crop, alt=f"{name} in {lines[0]}"), caption)
     return tag("figure", caption)
 
@@ -255,9 +256,8 @@ def _pruned_true_boxes(comparison: Comparison) -> Iterator[_PrunedBox]:
             verdict = verdicts[index]
             if not verdict.keep.all():
                 outcomes = match(verdict.input.with_scores(verdict.scores), labels, rules).outcomes
-                frame = recording.frame_names[index] if recording.frame_names else str(index)
                 for row in np.flatnonzero((outcomes == TRUE) & ~verdict.keep).tolist():
-                    yield _PrunedBox(recording.name, frame, verdict, row)
+                    yield _PrunedBox(recording, index, verdict, row)
 
 
 def _crop(image: Pixels, box: Floats) -> str:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from tqdm import tqdm
 
 from ctx_verifier.arrays import Bools, Floats
 from ctx_verifier.frames import Frame, Verdict
+from ctx_verifier.images.ahead import read_ahead
 from ctx_verifier.notices import Notice
 from ctx_verifier.recordings import Recording
 from ctx_verifier.verifier import Verifier
@@ -36,24 +38,25 @@ def verify_recordings(
     """The verdict on each frame. Every recording starts with no history."""
     sizes = [len(recording.frames) for recording in recordings]
     if jobs == 1 or sum(sizes) - max(sizes, default=0) < _MIN_PARALLEL_FRAMES:
-        return [_verify(verifier, each.frames, each.name, progress=progress) for each in recordings]
+        return [_verify(verifier, each, progress=progress) for each in recordings]
     longest_first = sorted(range(len(sizes)), key=lambda index: -sizes[index])
-    calls = [(verifier, recordings[index].frames) for index in longest_first]
+    calls = [(verifier, replace(recordings[index], labels=None)) for index in longest_first]
     runs = Workers(jobs, progress).map("verifying", _verify_packed, calls)
     packed = dict(zip(longest_first, runs, strict=True))
     return [_unpack(each.frames, packed[index]) for index, each in enumerate(recordings)]
 
 
-def _verify(
-    verifier: Verifier, frames: Sequence[Frame], name: str = "", *, progress: bool = False
-) -> list[Verdict]:
+def _verify(verifier: Verifier, recording: Recording, *, progress: bool = False) -> list[Verdict]:
     verifier.reset()
-    shown = tqdm(frames, name, leave=False, disable=not progress)
+    frames: Iterable[Frame] = recording.frames
+    if verifier.uses_appearance and recording.images:
+        frames = read_ahead(recording.frames_with_images())
+    shown = tqdm(frames, recording.name, len(recording.frames), leave=False, disable=not progress)
     return [verifier.verify(frame) for frame in shown]
 
 
-def _verify_packed(verifier: Verifier, frames: Sequence[Frame]) -> _PackedVerdicts:
-    verdicts = _verify(verifier, frames)
+def _verify_packed(verifier: Verifier, recording: Recording) -> _PackedVerdicts:
+    verdicts = _verify(verifier, recording)
     values: list[Any] = [(each.scores, each.probabilities) for each in verdicts]
     flags: list[Any] = [(each.judged, each.rejected, each.keep) for each in verdicts]
     return _PackedVerdicts(

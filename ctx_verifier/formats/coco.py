@@ -19,6 +19,7 @@ from ctx_verifier.formats.read_options import ReadOptions
 from ctx_verifier.formats.text import natural_order, read_text
 from ctx_verifier.frames import Camera, Detections, Frame, Verdict
 from ctx_verifier.geometry import ious
+from ctx_verifier.images.folder import ImageFolder
 from ctx_verifier.recordings import Labels, Recording
 
 Id = int | str
@@ -90,10 +91,15 @@ class CocoResults:
 
         images = sorted({*rows_of, *(instances.cameras if labels else ())}, key=_id_order)
         self._rows = [rows_of.get(image, []) for image in images]
-        frames, camera = [], next(iter(instances.cameras.values()), None)
-        for image, rows in zip(images, self._rows, strict=True):
-            # An image between key frames is not listed, and has the size of the one before.
-            camera = instances.cameras.get(image, camera)
+        folder = ImageFolder(options.images) if options.images else None
+        keys = {image: result.image for image, result in zip(paired, results, strict=True)}
+        paths = folder.of_stills(_file_names(images, keys, instances)) if folder else []
+        frames, last = [], next(iter(instances.cameras.values()), None)
+        for index, (image, rows) in enumerate(zip(images, self._rows, strict=True)):
+            # An image between key frames is not listed. It has its file's size, or the last one's.
+            camera = last = instances.cameras.get(image, last)
+            if image not in instances.cameras and paths and paths[index]:
+                camera = None
             boxes = Detections(
                 [results[row].box for row in rows],
                 [results[row].score for row in rows],
@@ -104,6 +110,8 @@ class CocoResults:
         names = [instances.file_names.get(image, str(image)) for image in images]
         recording = Recording(detections.stem, frames, truth if labels else None, names)
         self.recordings = mark_unlabelled([recording])
+        if folder:
+            self.recordings = folder.attach(self.recordings, [paths])
 
     def rewritten(self, verdicts: Sequence[Sequence[Verdict]]) -> dict[Path, str]:
         """The file's text with new scores and without pruned entries; all else stays as it is."""
@@ -182,6 +190,21 @@ class CocoResults:
         text, count = _SCORE.subn(rf"\g<1>{score!r}", text)
         # A nested "score" is not the detection's own.
         return text if count == 1 else json.dumps({**entry, "score": score}, ensure_ascii=False)
+
+
+def _file_names(
+    images: Sequence[Id], keys: dict[Id, _ImageKey], instances: Instances
+) -> list[str | None]:
+    """The name of each image's file. That of an image between key frames may be unknown."""
+    listed = instances.file_names
+    ids_name_files = all(image in _spellings(name) for image, name in listed.items())
+
+    def unlisted(image: Id) -> str | None:
+        key = keys[image]
+        is_name = key.file_name or image != key.id or ids_name_files
+        return str(key.name) if is_name else None
+
+    return [listed[image] if image in listed else unlisted(image) for image in images]
 
 
 def _find_images(

@@ -34,6 +34,7 @@ class ReadOptions:
     image_info: a COCO instances file with the class names and image sizes of a results file.
     drives: a CSV file that gives the drive of each image in a KITTI object folder.
     bag: how to find and read the detections in a bag.
+    images: the folder of the frames' images. A bag brings its own.
     """
 
     sequences: tuple[str, ...] | None = None
@@ -42,6 +43,7 @@ class ReadOptions:
     image_info: Path | None = None
     drives: Path | None = None
     bag: BagOptions | None = None
+    images: Path | None = None
 
     def pick(self, names: Collection[str], source: Path) -> list[str]:
         """The names that `sequences` selects, in their own order. `3` selects `0003`."""
@@ -62,6 +64,8 @@ class ReadOptions:
         outside = np.count_nonzero((centres > (camera.width, camera.height)).any(axis=1))
         if outside <= _MAX_SHARE_OUTSIDE * len(boxes):
             return camera
+        if self.images and not self.camera:  # They will give the size.
+            return None
         _log.warning(
             "%s: %d of %d boxes lie outside %dx%d; %s",
             *(source, outside, len(boxes), camera.width, camera.height),

@@ -17,18 +17,25 @@ from ctx_verifier.errors import InputError
 _OPENCV_ENCODINGS = {"8UC1": "mono8", "8UC3": "bgr8", "8UC4": "bgra8"}
 
 
-def decompress(content: Any) -> Pixels | None:
-    """The image in the bytes of a PNG, a JPEG or the like; None if OpenCV cannot read them."""
+def decompress(content: Any, *, upright: bool = True) -> Pixels | None:
+    """The image in the bytes of a PNG, a JPEG or the like; None if OpenCV cannot read them.
+
+    upright: whether to turn it as its EXIF tag says, as viewers and most detectors do.
+    """
     import cv2
 
     encoded = np.frombuffer(content, dtype=np.uint8)
-    pixels: Any = cv2.imdecode(encoded, cv2.IMREAD_COLOR) if encoded.size else None
+    flags = cv2.IMREAD_COLOR | (0 if upright else cv2.IMREAD_IGNORE_ORIENTATION)
+    try:
+        pixels: Any = cv2.imdecode(encoded, flags)
+    except cv2.error:  # It is empty, or claims an absurd size.
+        return None
     return None if pixels is None else np.asarray(pixels)
 
 
-def read_image(path: Path) -> Pixels:
+def read_image(path: Path, *, upright: bool = True) -> Pixels:
     """The image in a file."""
-    pixels = decompress(path.read_bytes())
+    pixels = decompress(path.read_bytes(), upright=upright)
     if pixels is None:
         raise InputError(f"{path}: not an image that OpenCV can read")
     return pixels

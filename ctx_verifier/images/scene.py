@@ -10,7 +10,7 @@ import numpy as np
 
 from ctx_verifier.arrays import Floats, Pixels
 from ctx_verifier.errors import InputError
-from ctx_verifier.images.source import FrameKey, ImageSource
+from ctx_verifier.images.ahead import read_ahead
 from ctx_verifier.recordings import Recording
 
 # The input of a network that was trained on ImageNet or Places: its size, and its RGB statistics.
@@ -54,26 +54,21 @@ class SceneClassifier:
 
 def with_scenes(
     recordings: Sequence[Recording],
-    images: ImageSource,
     classify: Callable[[Pixels], Floats],
     *,
     progress: bool = False,
 ) -> list[Recording]:
-    """The recordings with the scene probabilities of every frame that has a box."""
+    """The recordings with the scene probabilities of every frame that has a box and an image."""
     from tqdm import tqdm  # here, as the node has no use for it
 
-    wanted = []  # first, so that a missing image is reported before the slow part
-    for drive, recording in enumerate(recordings):
-        for index, frame in enumerate(recording.frames):
-            if len(frame.detections):
-                name = recording.frame_names[index] if recording.frame_names else str(index)
-                key = FrameKey(recording.name, name)
-                if key not in images:
-                    raise InputError(f"{images}: has no image for frame {name} of {recording.name}")
-                wanted.append((drive, index, key))
-    frames = [list(recording.frames) for recording in recordings]
-    for drive, index, key in tqdm(
-        wanted, "scenes", unit="image", leave=False, disable=not progress
-    ):
-        frames[drive][index] = replace(frames[drive][index], scene=classify(images.image_at(key)))
-    return [replace(old, frames=new) for old, new in zip(recordings, frames, strict=True)]
+    classified = []
+    for recording in recordings:
+        shots = zip(recording.frames, read_ahead(recording.frames_with_images()), strict=True)
+        frames = [
+            frame if shot.image is None else replace(frame, scene=classify(shot.image))
+            for frame, shot in tqdm(
+                shots, "scenes", len(recording.frames), leave=False, disable=not progress
+            )
+        ]
+        classified.append(replace(recording, frames=frames))
+    return classified

@@ -10,7 +10,6 @@ from ctx_verifier.evaluation.evaluate import Comparison, evaluate
 from ctx_verifier.evaluation.metrics import Ranking
 from ctx_verifier.evaluation.report import by_boxes_per_image, precision_recall, reliability, render
 from ctx_verifier.evidence.view import RelationMap
-from ctx_verifier.images.source import ImageFolder
 from support.needs import need
 from support.verdicts import verdict_on
 
@@ -34,10 +33,11 @@ class Page(HTMLParser):
 def page(name, images=None):
     """The second of two true boxes is pruned, and so is a false one."""
     found = Detections(BOXES, [0.9, 0.6, 0.3], [name] * 3)
-    recordings = [Recording(name, [Frame(found)], [Labels(BOXES[:2], [name] * 2)], ["12"])]
+    labels = [Labels(BOXES[:2], [name] * 2)]
+    recordings = [Recording(name, [Frame(found)], labels, ["12"], images=images)]
     verdicts = [[verdict_on(found, keep=[True, False, False])]]
     comparison = Comparison(recordings, evaluate(recordings, verdicts), Verifier(), verdicts)
-    return Page(render(comparison, name, images))
+    return Page(render(comparison, name))
 
 
 def test_names_stay_text():
@@ -58,16 +58,13 @@ def test_the_page_has_every_section_and_needs_no_other_file():
     assert not any({"src", "href"} & set(keys) for _, keys in report.elements)
 
 
-def test_the_crop_shows_the_pruned_true_box(tmp_path):
+def test_the_crop_shows_the_pruned_true_box():
     need("cv2")
     import cv2
 
     image = np.zeros((100, 300, 3), np.uint8)
     image[20:60, 100:140, 1] = 255
-    cv2.imwrite(str(tmp_path / "000012.png"), image)
-    [url] = [
-        keys["src"] for tag, keys in page("Car", ImageFolder(tmp_path)).elements if tag == "img"
-    ]
+    [url] = [keys["src"] for tag, keys in page("Car", lambda _: image).elements if tag == "img"]
     jpeg = base64.b64decode(url.removeprefix("data:image/jpeg;base64,"))
     green = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)[..., 1]
     assert green[50:150, 50:150].min() > 200

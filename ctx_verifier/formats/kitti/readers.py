@@ -17,6 +17,7 @@ from ctx_verifier.formats.kitti.files import Rows, label_files, read_rows, text_
 from ctx_verifier.formats.read_options import ReadOptions, unpadded
 from ctx_verifier.formats.text import natural_order, read_text
 from ctx_verifier.frames import Detections, Frame, Verdict
+from ctx_verifier.images.folder import ImageFolder
 from ctx_verifier.recordings import Labels, Recording
 
 _NO_ROWS = np.empty(0, dtype=np.int64)
@@ -44,6 +45,13 @@ class KittiTracking:
             self.recordings = mark_unlabelled(
                 [with_labels(each, paired[each.name], options) for each in self.recordings]
             )
+        if options.images:
+            folder, paths = ImageFolder(options.images), []
+            for recording in self.recordings:
+                numbers = [int(name) for name in recording.frame_names or ()]
+                images = folder.of_sequence(recording.name, numbers, alone=len(files) == 1)
+                paths.append([images.get(number) for number in numbers])
+            self.recordings = folder.attach(self.recordings, paths, one_camera=not options.camera)
 
     def rewritten(self, verdicts: Sequence[Sequence[Verdict]]) -> dict[Path, str]:
         """The new text of each file, given the verdicts on each unlabelled recording's frames."""
@@ -117,6 +125,10 @@ class KittiObject:
             if truth is None or recording.labelled:
                 recordings.append(recording)
         self.recordings = mark_unlabelled(recordings)
+        if options.images:
+            folder = ImageFolder(options.images)
+            paths = [folder.of_stills(each.frame_names or ()) for each in self.recordings]
+            self.recordings = folder.attach(self.recordings, paths, one_camera=not options.camera)
 
     def rewritten(self, verdicts: Sequence[Sequence[Verdict]]) -> dict[Path, str]:
         """The new text of each file, given the verdicts on each recording's frames."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from ctx_verifier.formats.read_options import ReadOptions
 from ctx_verifier.formats.sources import open_files
 from ctx_verifier.frames import Camera, Detections, Frame
 from ctx_verifier.images.decode import read_image
-from ctx_verifier.images.source import ImageFolder
+from ctx_verifier.images.folder import ImageFolder
 
 # Every frame up to the last gets its messages, so a stray huge number must not fill the disk.
 MAX_FRAMES = 1_000_000
@@ -36,6 +37,7 @@ class KittiSequence:
     def __init__(
         self, detections: Path, labels: Path | None, images: Path | None, options: ReadOptions
     ) -> None:
+        options = replace(options, images=None)  # Frames with no boxes need theirs too.
         files = None if is_bag(detections) else open_files(detections, labels, options)
         if not isinstance(files, KittiTracking):
             raise InputError(f"{detections}: not a KITTI tracking sequence")
@@ -47,7 +49,10 @@ class KittiSequence:
         self._fps = options.fps
         names, frames = self.recording.frame_names or (), self.recording.frames
         self._found = {int(n): frame.detections for n, frame in zip(names, frames, strict=True)}
-        self.images = ImageFolder(images).numbered(self.recording.name) if images else {}
+        name = self.recording.name
+        self.images = ImageFolder(images).of_sequence(name, self._found, True) if images else {}
+        if images and not self.images:
+            raise InputError(f"{images}: has no images of {name} named by frame, like 000000.png")
 
         present = [*self._found, *self.images]
         self.numbers = range(min(present, default=0), max(present, default=-1) + 1)
