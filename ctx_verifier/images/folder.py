@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
@@ -85,10 +85,10 @@ class ImageFolder:
 
     def _listing(self, folder: Path) -> dict[int | str, list[Path]]:
         if folder not in self._listings:
-            self._listings[folder] = files = defaultdict(list)
+            files = self._listings[folder] = {}
             for file in sorted(folder.iterdir(), key=str) if folder.is_dir() else ():
                 if file.suffix.lower() in IMAGE_SUFFIXES:
-                    files[_key(file.stem)].append(file)
+                    files.setdefault(_key(file.stem), []).append(file)
         return self._listings[folder]
 
     def attach(

@@ -20,7 +20,6 @@ def test_a_broken_image_is_named(tmp_path, text):
 
 
 def test_a_bags_raw_and_compressed_images_are_found_by_stamp():
-    need("cv_bridge")
     from support import bags
 
     pixels = np.arange(24, dtype=np.uint8).reshape(2, 4, 3)

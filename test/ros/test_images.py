@@ -150,16 +150,16 @@ def test_images_arrive_through_a_discovery_server(dds, topic):
         assert subprocess.run(camera, env=env, timeout=PATIENCE).returncode == 0
 
 
-def test_a_broken_cv_bridge_costs_only_the_overlay(dds, tmp_path):
-    (tmp_path / "cv_bridge.py").write_text("raise AttributeError('_ARRAY_API not found')")
+def test_a_broken_opencv_costs_only_the_overlay(dds, tmp_path):
+    (tmp_path / "cv2.py").write_text("raise AttributeError('_ARRAY_API not found')")
     path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
     with running_node(dds, env={"PYTHONPATH": path}, **SETTINGS) as node:
         watch(node)
         node.says("the overlay needs images")
         node.peer.publisher(Image, f"{node.namespace}/image")
         assert_answers(node.ask(*map(wire, drive()))[0], verdicts(drive(), CAMERA))
-        assert "cv_bridge does not load" in node.peer.until(
-            lambda: "cv_bridge" in node.log() and node.log()
+        assert "OpenCV does not load" in node.peer.until(
+            lambda: "OpenCV" in node.log() and node.log()
         )
 
 
