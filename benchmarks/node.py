@@ -1,20 +1,20 @@
 """The node beside a plain rclpy node around ByteTrack: latency, start-up, memory and CPU.
 
 Both run at once and get the frames of MOT17-02 in turn, so they share the machine's noise: at a
-camera's rate, and then back to back, which keeps the caches warm. Latency runs from publishing a
-message to holding its answer. Needs `trackers` and `psutil`.
+camera's rate, and then back to back, which keeps the caches warm. Then they get the boxes of a
+KITTI drive, while a camera sends the node its pictures. Latency runs from publishing a message to
+holding its answer. Needs `trackers` and `psutil`.
 """
 
 import os
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
+from node_images import CASES, compare_with_images
 from node_rig import FPS, VERIFIER, Client, crowd, megabytes, parser_for, private_node, started
-from std_msgs.msg import Header
 
 from ctx_verifier.messages import cdr
 
@@ -55,27 +55,6 @@ def compare(clients, frames, count, rate):
         )
 
 
-def with_overlay(node, client, frames, count):
-    receipts = node.create_subscription(Header, "/ours/overlay_seen", lambda _: None, 100_000)
-
-    def new_overlays():
-        return len(list(iter(lambda: receipts.handle.take_message(Header, True), None)))
-
-    for data in stream(frames, 10, 60 * FPS)[0]:
-        client.time_answer(data)
-        time.sleep(1 / FPS)
-        if new_overlays():
-            break
-    print("\n| Boxes, with images and the overlay | Node, ms | p99 / median | Overlays a frame |")
-    print("|---|---|---|---|")
-    for boxes in TARGETS:
-        messages, mean = stream(frames, boxes, count)
-        (times,) = latencies([client], messages)
-        median, overlays = np.median(times), new_overlays()
-        tail = np.percentile(times, 99) / median
-        print(f"| {mean:.0f} | {median:.2f} | {tail:.1f} | {overlays / count:.2f} |")
-
-
 def cores_used(process, client, messages):
     """CPU seconds for each second, with messages sent as fast as they are answered."""
     cpu, start = sum(process.cpu_times()[:2]), time.monotonic()
@@ -100,35 +79,42 @@ def start_up():
     return seconds
 
 
+def without_images(node, peer, frames, count):
+    seconds, ours = np.median([start_up() for _ in range(5)]), Client(node, "/ours")
+    with started(VERIFIER, "/ours") as process:
+        ours.connect()
+        time.sleep(0.5)
+        for rate in (FPS, 1000):
+            compare([ours, peer], frames, count, rate)
+        cores = cores_used(process, ours, stream(frames, None, 2000)[0])
+        print(
+            f"\nUp in {seconds:.2f} s; {cores:.2f} cores at full load; {megabytes(process):.0f} MB"
+        )
+
+
 def main():
     parser = parser_for(__doc__)
     parser.add_argument("--frames", type=int, default=600, help="frames timed at each size")
     parser.add_argument("--sequence", default="0002", help="the MOT17 sequence")
+    parser.add_argument("--images", type=Path, default=os.environ.get("CTX_IMAGES"))
+    parser.add_argument("--only", choices=["boxes", "images"], help="one of the two parts")
+    rows = range(len(CASES))
+    parser.add_argument("--rows", type=int, nargs="+", choices=rows, default=rows, help="of images")
     args = parser.parse_args()
-    frames, count = crowd(args.data, args.sequence), args.frames + WARM_UP
-    for pool in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):  # the node must limit these itself
-        os.environ.pop(pool, None)
-    with private_node() as node, ExitStack() as stack:
-        ours, peer = Client(node, "/ours"), Client(node, "/peer")
-        seconds = np.median([start_up() for _ in range(5)])
-        process = stack.enter_context(started(VERIFIER, "/ours"))
-        ours.connect()
+    if args.only != "boxes" and not args.images:
+        parser.error("give --images or CTX_IMAGES, the folder of kitti-clips; or --only boxes")
+    with private_node() as node:
         os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
         with started([str(HERE / "node_peer.py"), "--ros-args"], "/peer") as tracker:
+            for pool in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):  # the node must limit these
+                del os.environ[pool]
+            peer = Client(node, "/peer")
             peer.connect()
-            time.sleep(0.5)
-            for rate in (FPS, 1000):
-                compare([ours, peer], frames, count, rate)
+            if args.only != "images":
+                without_images(node, peer, crowd(args.data, args.sequence), args.frames + WARM_UP)
+            if args.only != "boxes":
+                compare_with_images(node, peer, args.images, args.frames, args.rows)
             tracker.kill()  # rclpy's own handler of SIGTERM sometimes hangs or raises
-        cores = cores_used(process, ours, stream(frames, None, 2000)[0])
-        stack.enter_context(started([str(HERE / "node_camera.py"), "--ros-args"], "/ours"))
-        with_overlay(node, ours, frames, count)
-        print(
-            f"\nUp in {seconds:.2f} s; {cores:.2f} cores at full load; {megabytes(process):.0f} MB"
-        )
-        for child in process.children():
-            private = child.memory_full_info().uss / 1e6
-            print(f"The image process: {megabytes(child):.0f} MB, {private:.0f} MB of it its own")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -18,9 +19,26 @@ from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.frames import Camera
 from ctx_verifier.ros.main import isolate
 
-VERIFIER = ["-m", "ctx_verifier.ros", "--ros-args", "-p", "image_size:=[1920, 1080]"]
 FPS = 30
 PATIENCE = 60
+PICTURES = 100  # of a drive, that the camera holds in memory
+
+
+def verifier_for(camera):
+    size = f"image_size:=[{camera.width}, {camera.height}]"
+    return ["-m", "ctx_verifier.ros", "--ros-args", "-p", size]
+
+
+VERIFIER = verifier_for(Camera(1920, 1080))
+
+
+def to_and_fro(number):
+    """The picture of a frame, so that time runs on without a cut."""
+    return abs((number + PICTURES - 1) % (2 * PICTURES - 2) - PICTURES + 1)
+
+
+def stamp_ns(number):
+    return number * 10**9 // FPS
 
 
 def parser_for(description):
@@ -49,7 +67,7 @@ def private_node():
 
 
 @contextmanager
-def started(arguments, namespace):
+def started(arguments, namespace, stop=signal.SIGTERM):
     """A Python process, whose arguments end in a `--ros-args` section."""
     process = psutil.Popen(
         [sys.executable, *arguments, "-r", f"__ns:={namespace}", "--log-level", "error"],
@@ -59,7 +77,7 @@ def started(arguments, namespace):
         yield process
     finally:
         if process.poll() is None:
-            process.terminate()
+            process.send_signal(stop)
         process.wait(PATIENCE)
 
 

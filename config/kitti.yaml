@@ -5,3 +5,4 @@
     prune: true
     rescore: true
     history: true
+    appearance: true

@@ -8,7 +8,7 @@ from ctx_verifier.ros.parameters import ROS_SPECS, SPECS, ros_arguments
 
 TOPICS = {
     "detections": "The detector's vision_msgs/Detection2DArray topic",
-    "image": "The camera's images, for the overlay (optional)",
+    "image": "The camera's images: evidence, and what the overlay is drawn on (optional)",
     "camera_info": "The camera's sensor_msgs/CameraInfo topic (optional)",
     "label_info": "The detector's vision_msgs/LabelInfo topic (optional)",
 }

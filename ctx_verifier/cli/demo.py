@@ -175,6 +175,7 @@ def _parameters(args: argparse.Namespace) -> list[str]:
     """ROS reads a value as YAML, so a model named `2024` stays text only when it is quoted."""
     values = {name: getattr(args, name) for name in _NODE_OPTIONS}
     values["history"] = not args.no_history
+    values["appearance"] = not args.no_appearance
     if args.model == "bundled":
         del values["model"]
     words = ["--ros-args"]

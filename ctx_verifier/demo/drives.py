@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
-from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray, LabelInfo
 
 from ctx_verifier.arrays import Pixels
@@ -22,10 +22,10 @@ from ctx_verifier.formats.kitti.sequence import KittiSequence
 from ctx_verifier.formats.read_options import ReadOptions
 from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.frames import Camera, Frame
-from ctx_verifier.messages.codec import NANOSECONDS
+from ctx_verifier.messages.codec import NANOSECONDS, stamp_of
 from ctx_verifier.messages.stream import DEFAULT_CODEC, CameraStream
 from ctx_verifier.recordings import Recording
-from ctx_verifier.ros.image_process import image_message
+from ctx_verifier.ros.image_messages import PLACEHOLDER, header_at, image_message, read_message
 
 FRAME_ID = "camera"
 DETECTIONS, IMAGE, COMPRESSED = "detections", "image", "image/compressed"
@@ -41,12 +41,12 @@ TYPES = {
 
 GENERATED = "generated street, not real data"
 _GREY = 64  # of the image under boxes that have none
+_IMAGE_WAIT_SECONDS = 0.5  # of a bag's time, for which detections are held for their image
 
 
-def camera_messages(pixels: Pixels, stamp_ns: int) -> dict[str, Any]:
+def camera_messages(pixels: Pixels, stamp_ns: int, frame_id: str = FRAME_ID) -> dict[str, Any]:
     """What an uncalibrated camera publishes for a BGR image, by topic."""
-    header = Header(frame_id=FRAME_ID)
-    header.stamp.sec, header.stamp.nanosec = divmod(stamp_ns, NANOSECONDS)
+    header = header_at(stamp_ns, frame_id)
     height, width = pixels.shape[:2]
     return {
         CAMERA_INFO: CameraInfo(header=header, width=width, height=height),
@@ -93,7 +93,8 @@ def _generated() -> Drive:
     recording, actors = street_recording(), street_actors()
 
     def events() -> Iterator[Event]:
-        return _events((frame, paint(actors, frame.stamp or 0)) for frame in recording.frames)
+        for frame in recording.frames:
+            yield from _events(frame, paint(actors, frame.stamp or 0), FRAME_ID)
 
     return Drive(GENERATED, range(len(recording.frames)), events, recording)
 
@@ -110,20 +111,53 @@ def _kitti(path: Path, labels: Path | None, images: Path | None, options: ReadOp
     blank = _blank(sequence.camera, path)
 
     def events() -> Iterator[Event]:
-        shots = map(sequence.shot, sequence.numbers)
-        return _events((frame, blank if pixels is None else pixels) for frame, pixels in shots)
+        for frame, pixels in map(sequence.shot, sequence.numbers):
+            if pixels is None:
+                yield from _events(frame, blank, PLACEHOLDER)
+            else:
+                yield from _events(frame, pixels, FRAME_ID)
 
     labelled = sequence.recording if labels else None
     return Drive(f"sequence {sequence.recording.name}", sequence.numbers, events, labelled)
 
 
-def _events(shots: Iterable[tuple[Frame, Pixels]]) -> Iterator[Event]:
-    for frame, pixels in shots:
-        seconds = frame.stamp or 0
-        stamp_ns = round(seconds * NANOSECONDS)
-        for topic, message in camera_messages(pixels, stamp_ns).items():
-            yield Event(seconds, topic, message)
-        yield Event(seconds, DETECTIONS, DEFAULT_CODEC.encode(frame.detections, stamp_ns, FRAME_ID))
+def _events(frame: Frame, pixels: Pixels, image_frame_id: str) -> Iterator[Event]:
+    seconds = frame.stamp or 0
+    stamp_ns = round(seconds * NANOSECONDS)
+    for topic, message in camera_messages(pixels, stamp_ns, image_frame_id).items():
+        yield Event(seconds, topic, message)
+    yield Event(seconds, DETECTIONS, DEFAULT_CODEC.encode(frame.detections, stamp_ns, FRAME_ID))
+
+
+def images_first(events: Iterable[Event]) -> Iterator[Event]:
+    """A bag's events, with detections held until the image of their stamp has been played.
+
+    A recorder may log a large image after the small message that was made from it.
+    """
+    held: deque[tuple[int, Event]] = deque()
+    newest_image = 0
+    for event in events:
+        while held and event.seconds - held[0][1].seconds > _IMAGE_WAIT_SECONDS:
+            yield held.popleft()[1]
+        if event.topic == DETECTIONS:
+            held.append((_stamp_in(event), event))
+        else:
+            yield event
+            if event.topic in (IMAGE, COMPRESSED):
+                newest_image = _stamp_in(event)
+        while held and held[0][0] <= newest_image:
+            yield held.popleft()[1]._replace(seconds=event.seconds)
+    yield from (event for _, event in held)
+
+
+def _stamp_in(event: Event) -> int:
+    """The stamp of serialised detections or a serialised image; 0 if they are damaged."""
+    try:
+        if event.topic == DETECTIONS:
+            return DEFAULT_CODEC.decode(event.message).stamp_ns
+        return stamp_of(read_message(event.message, compressed=event.topic == COMPRESSED))
+    except (InputError, ValueError):
+        return 0
 
 
 def _bag(path: Path, labels: Path | None, options: ReadOptions) -> Drive:
@@ -152,7 +186,7 @@ def _bag(path: Path, labels: Path | None, options: ReadOptions) -> Drive:
     if images := raw or compressed:
         routes[images] = image_topic
 
-    def events() -> Iterator[Event]:
+    def logged() -> Iterator[Event]:
         with open_bag(path) as bag:
             for index, record in enumerate(bag.records(routes)):
                 seconds = record.time / NANOSECONDS
@@ -165,8 +199,12 @@ def _bag(path: Path, labels: Path | None, options: ReadOptions) -> Drive:
                 if record.topic == detections and not images:
                     with suppress(InputError):  # damaged detections are played with no image
                         stamp_ns = bag.codec(detections).decode(record.data).stamp_ns
-                        yield Event(seconds, IMAGE, camera_messages(blank, stamp_ns)[IMAGE])
+                        image = image_message(blank, header_at(stamp_ns, PLACEHOLDER))
+                        yield Event(seconds, IMAGE, image)
                 yield Event(seconds, routes[record.topic], bytes(record.data))
+
+    def events() -> Iterator[Event]:
+        return images_first(logged()) if images else logged()
 
     labelled = read_recordings(path, labels, options)[0] if labels else None
     return Drive(f"bag {bag_name(path)}", range(count), events, labelled, image_topic)

@@ -28,11 +28,14 @@ from ctx_verifier.images.decode import MessageDecoder
 from ctx_verifier.messages.codec import NANOSECONDS, stamp_of
 from ctx_verifier.messages.stream import DEFAULT_CODEC
 from ctx_verifier.ros.main import Stopped, StoppedError
+from ctx_verifier.ros.subscriptions import RELIABLE
 
 _DEPTH = 30  # of the queues of images and detections
 _POLL_SECONDS = 0.05  # how soon a signal is noticed
 _SETTLE_SECONDS = 0.4  # for the other side of a new connection to be ready too
+_IMAGE_PROCESS_SECONDS = 3.0  # for the verifier to start taking images, if it wants them
 _REWIND_SECONDS = 0.1  # between two rounds of a loop
+_DETECTOR_SECONDS = 0.025  # from an image to its detections, in which the verifier decodes it
 _LONGEST_PAUSE = 2.0  # seconds between frames, when keeping in step
 
 # When recorded, the verifier's two subscriptions and the recorder take the detections.
@@ -54,10 +57,17 @@ def play_drive(drive: Drive, pace: Pace, stopped: Stopped) -> None:
     else:
         listeners, answers = {DETECTIONS: 1, drive.image_topic: 0}, None
     playback = Playback("player", listeners, answers, pace.rate, stopped)
+    playback.await_reliable_listener(drive.image_topic)
+    # A recording is made to be compared, so there the rate must not cost it its images.
+    lead, detected_at = _DETECTOR_SECONDS / (1 if pace.recorded else max(pace.rate, 1)), 0.0
     while True:
         for event in drive.events():
             playback.keep_time(event.seconds)
+            if event.topic == DETECTIONS:
+                playback.pause_until(detected_at)
             playback.publish(event.topic, event.message, is_frame=event.topic == DETECTIONS)
+            if event.topic == drive.image_topic:
+                detected_at = time.monotonic() + lead
         if not pace.loop:
             return playback.finish()
         playback.rewind()
@@ -136,7 +146,17 @@ class Playback:
             self._until(lambda: node.count_publishers(answers) > 0)
         needs = [(self._publishers[topic], count) for topic, count in listeners.items()]
         self._until(lambda: all(each.get_subscription_count() >= count for each, count in needs))
-        self._pause_until(time.monotonic() + _SETTLE_SECONDS)  # the other side matches later
+        self.pause_until(time.monotonic() + _SETTLE_SECONDS)  # the other side matches later
+
+    def await_reliable_listener(self, topic: str) -> None:
+        """Wait a little for one: the verifier listens best-effort until it is ready for images."""
+        name, due = self._publishers[topic].topic_name, time.monotonic() + _IMAGE_PROCESS_SECONDS
+
+        def found() -> bool:
+            listeners = self._node.get_subscriptions_info_by_topic(name)
+            return any(listener.qos_profile.reliability == RELIABLE for listener in listeners)
+
+        self._until(lambda: found() or time.monotonic() > due)
 
     def keep_time(self, seconds: float) -> None:
         """Wait until a recording's time has come. Time that was lost is not made up in a rush."""
@@ -147,7 +167,7 @@ class Playback:
         if self._in_step:  # a recorder would take a long gap for a failure
             due = max(min(due, self._last_frame + _LONGEST_PAUSE), now)
         self._last_event = (seconds, due)
-        self._pause_until(due)
+        self.pause_until(due)
 
     def wait_for_answer(self) -> None:
         """Wait until the last frame has been dealt with."""
@@ -157,7 +177,7 @@ class Playback:
         """Publish a message or its bytes. A frame is a message that is answered."""
         if is_frame:
             if not self._started:  # let what describes the frames arrive before the first
-                self._pause_until(time.monotonic() + _SETTLE_SECONDS)
+                self.pause_until(time.monotonic() + _SETTLE_SECONDS)
             self.wait_for_answer()
             self._unanswered = int(self._in_step)
             self._started, self._last_frame = True, time.monotonic()
@@ -166,19 +186,20 @@ class Playback:
     def rewind(self) -> None:
         """Pause before a recording starts again, so that a very short one does not flood."""
         self._last_event = None
-        self._pause_until(time.monotonic() + _REWIND_SECONDS / self._rate)
+        self.pause_until(time.monotonic() + _REWIND_SECONDS / self._rate)
 
     def finish(self) -> None:
         """Wait until everything has arrived, and its answer has had time to follow."""
         self.wait_for_answer()
         for publisher in self._publishers.values():
             publisher.wait_for_all_acked(Duration(seconds=1))
-        self._pause_until(time.monotonic() + _SETTLE_SECONDS)
+        self.pause_until(time.monotonic() + _SETTLE_SECONDS)
 
     def _answered(self, _: bytes) -> None:
         self._unanswered -= 1
 
-    def _pause_until(self, due: float) -> None:
+    def pause_until(self, due: float) -> None:
+        """Wait for a time of the steady clock."""
         self._until(lambda: time.monotonic() >= due, due)
 
     def _until(self, condition: Callable[[], bool], due: float = math.inf) -> None:

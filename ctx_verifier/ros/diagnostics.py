@@ -18,6 +18,7 @@ _MAX_NOTICES = 16  # in one report
 _MAX_LOGGED = 256  # in the node's life
 _OVERLOAD_SHARE = 0.9  # of the time spent verifying, above which the node warns
 _COUNTS = ("messages", "kept", "pruned", "passed", "rejected", "faults", "late", "dropped")
+_PIXELS_UNUSED: dict[type, str] = {}
 
 SILENCE = "no input on"
 
@@ -43,6 +44,7 @@ class Monitor:
         self._logged: set[str] = set()
         self._last_input = self._last_report = time.monotonic()
         self._last_fault = -_NOTICE_SECONDS
+        self._pixels_unused = (-_NOTICE_SECONDS, "")  # when last, and why
 
     def record(self, answer: Answer, waited: float, worked: float) -> None:
         """Count a message that spent `waited` seconds in the queue and `worked` being answered."""
@@ -60,6 +62,13 @@ class Monitor:
             self._last_fault = self._last_input
         for notice in answer.notices:
             self.notice(word(notice))
+            if why := _PIXELS_UNUSED.get(type(notice)):
+                self._pixels_unused = (self._last_input, why)
+
+    def why_pixels_unused(self) -> str | None:
+        """In a word, why the verifier has lately made no use of the images that it was given."""
+        when, why = self._pixels_unused
+        return why if time.monotonic() - when < _NOTICE_SECONDS else None
 
     def notice(self, text: str) -> None:
         """Show a problem in the next few reports."""

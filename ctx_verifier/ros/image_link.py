@@ -6,16 +6,19 @@ crowd small ones out of a DDS participant's buffers, and a broken cv_bridge can 
 
 from __future__ import annotations
 
+import os
 import select
 import socket
 import subprocess
 import sys
 import time
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from rclpy.qos import QoSProfile
 
-from ctx_verifier.arrays import Floats
+from ctx_verifier.arrays import Floats, Pixels
 from ctx_verifier.errors import InputError
 from ctx_verifier.frames import Camera
 from ctx_verifier.images.overlay import PASSED, Drawing, Mark, marks_of
@@ -23,7 +26,10 @@ from ctx_verifier.messages.codec import Message
 from ctx_verifier.messages.stream import Answer
 from ctx_verifier.ros.diagnostics import Monitor
 from ctx_verifier.ros.image_process import Channel, ImageRequest, ImageResult, image_topics
-from ctx_verifier.ros.subscriptions import BEST_EFFORT, RELIABLE, subscribe_raw
+from ctx_verifier.ros.image_ring import RingReader
+from ctx_verifier.ros.image_tally import ImageTally
+from ctx_verifier.ros.image_transport import ALLOCATOR_SETTINGS
+from ctx_verifier.ros.subscriptions import BEST_EFFORT, RELIABLE, IdleGroup, subscribe_raw
 from ctx_verifier.screening import MAX_BOXES
 
 NO_CAMERA = "the overlay needs images"
@@ -46,9 +52,21 @@ class ImageLink:
     """
 
     def __init__(
-        self, node: Any, overlay: Any, scene_model: str, scene_size: int, monitor: Monitor
+        self,
+        node: Any,
+        overlay: Any,
+        monitor: Monitor,
+        *,
+        scene_model: str,
+        scene_size: int,
+        ring_bytes: int,
+        prepare: Callable[[], None],
     ) -> None:
-        """`overlay` is the node's publisher of ~/image, which only advertises the topic."""
+        """`overlay` is the node's publisher of ~/image, which only advertises the topic.
+
+        ring_bytes: the room for images that wait for their detections; 0 if pixels are no evidence.
+        prepare: called once before the first of them, when OpenCV is known to load.
+        """
         if scene_size and not scene_model:
             raise InputError("the model has a scene term: set scene_model to its ONNX classifier")
         if scene_model and not scene_size:
@@ -56,6 +74,10 @@ class ImageLink:
         self.camera: Camera | None = None
         self.scene: Floats | None = None
         self._node, self._overlay, self._monitor = node, overlay, monitor
+        self._ring_bytes, self._prepare, self._prepared = ring_bytes, prepare, False
+        self._ring: RingReader | None = None
+        self._tally = ImageTally()
+        self._asked_at, self._had_image = 0.0, False
         self._request = ImageRequest(
             node.get_namespace(),
             f"_{node.get_name()}_images",
@@ -73,8 +95,23 @@ class ImageLink:
         if scene_size:
             self._check_scene_model()
 
-    def draw(self, answer: Answer, camera: Camera | None) -> None:
-        """Have an answer drawn, if anyone is looking."""
+    def image_at(self, stamp_ns: int) -> Pixels | None:
+        """The image with this stamp, if it has come. It may be read until `finish`."""
+        if not (self._ring and self._prepared):
+            return None
+        self._asked_at = time.monotonic()
+        pixels = self._ring.borrow(stamp_ns)
+        self._had_image = pixels is not None
+        return pixels
+
+    def finish(self, answer: Answer, camera: Camera | None) -> None:
+        """Give an answer's image back, and have the answer drawn if anyone is looking."""
+        if self._ring:
+            self._ring.release()
+        if self._ring_bytes and answer.message and answer.verdict and len(answer.verdict.scores):
+            asked_at = self._asked_at or time.monotonic()
+            self._tally.add_frame(answer.message.stamp_ns, asked_at, self._had_image)
+        self._asked_at, self._had_image = 0.0, False
         if self._watched and self._channel and answer.message:
             try:
                 marks = marks_of(answer.verdict) if answer.verdict else _unjudged(answer.message)
@@ -82,6 +119,23 @@ class ImageLink:
                 self._monitor.notice(f"the overlay could not be drawn: {error!r}")
             else:
                 self._channel.send(Drawing(answer.message.stamp_ns, marks, camera))
+
+    def report(self) -> dict[str, object]:
+        """The diagnostics' values on pixels as evidence. Warns if many frames miss their image."""
+        now, tally = time.monotonic(), self._tally
+        if self._ring and (problem := tally.problem(now)):
+            self._monitor.notice(problem)
+        if not self._ring_bytes:
+            state = "off"
+        elif tally.had_images(now):
+            state = self._monitor.why_pixels_unused() or "in use"
+        else:
+            state = "no images" if self._ring or self._prepared else "no camera"
+        return {
+            "appearance": state,
+            "frames_with_image": tally.with_image,
+            "frames_without_image": tally.without_image,
+        }
 
     def update(self, needs_size: bool) -> None:
         """Collect results, and start or stop the process as it is needed."""
@@ -94,14 +148,15 @@ class ImageLink:
                 self._stop()
         if self._process and not self._channel and self._process.poll() is not None:
             self._process = None
-        needed = bool(self._watched or self._request.scene_size or needs_size)
+        needed = bool(self._watched or self._request.scene_size or self._ring_bytes or needs_size)
+        crashed = time.monotonic() - self._crashed_at < _RESTART_SECONDS
         if not needed:
             self._stop()
-        elif time.monotonic() - self._crashed_at < _RESTART_SECONDS:
+        elif crashed:
             self._monitor.notice("the image process crashed: check that cv_bridge and cv2 import")
         elif not self._process and self._has_images():
             self._start()
-        self._probe(needed and not self._process)
+        self._probe(needed and not self._process and not crashed)
 
     def close(self) -> None:
         """End the process."""
@@ -116,9 +171,9 @@ class ImageLink:
     def _probe(self, wanted: bool) -> None:
         """Subscribe while waiting for a camera: a discovery server shows it only to subscribers."""
         if wanted and not self._probes:
-            qos = QoSProfile(depth=1, reliability=BEST_EFFORT)
+            qos, idle = QoSProfile(depth=1, reliability=BEST_EFFORT), IdleGroup()
             self._probes = [
-                subscribe_raw(self._node, kind, topic, lambda _: None, qos)
+                subscribe_raw(self._node, kind, topic, lambda _: None, qos, callback_group=idle)
                 for topic, kind in image_topics(self._request.image_topic).items()
             ]
         while self._probes and not wanted:
@@ -135,20 +190,34 @@ class ImageLink:
     def _start(self) -> Channel:
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._channel = Channel(ours)
-        self._channel.send(self._request)
+        self._ring = RingReader(self._ring_bytes) if self._ring_bytes else None
+        ring = self._ring.descriptor if self._ring else None
+        self._channel.send(replace(self._request, ring=ring))
         with theirs:
-            command = [sys.executable, "-c", _CHILD_PROGRAM, *sys.path]
-            self._process = subprocess.Popen(command, stdin=theirs.fileno())
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", _CHILD_PROGRAM, *sys.path],
+                stdin=theirs.fileno(),
+                pass_fds=[] if ring is None else [ring],
+                env=ALLOCATOR_SETTINGS | dict(os.environ),
+            )
         return self._channel
 
     def _stop(self) -> None:
         if self._channel:
             self._channel.socket.close()
             self._channel = None
+        if self._ring:
+            self._ring.close()
+            self._ring = None
 
     def _collect(self, channel: Channel) -> list[str]:
         results = [item for item in channel.receive() if isinstance(item, ImageResult)]
         for item in results:
+            if item.ready and self._ring and not self._prepared:
+                self._prepare()
+                self._prepared = True
+            if item.arrival:
+                self._tally.add_image(item.arrival)
             self.camera = item.camera or self.camera
             self.scene = self.scene if item.scene is None else item.scene
         return [item.problem for item in results if item.problem]

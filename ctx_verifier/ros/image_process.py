@@ -1,8 +1,7 @@
-"""The node's child process: it alone receives images, classifies scenes and draws the overlay."""
+"""The node's child process: it alone receives and decodes images, and draws the overlay."""
 
 from __future__ import annotations
 
-import array
 import os
 import pickle
 import socket
@@ -16,11 +15,10 @@ from typing import Any
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import QoSProfile, ReliabilityPolicy
-from rclpy.serialization import deserialize_message
 from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import CompressedImage, Image
 
-from ctx_verifier.arrays import Floats, Pixels
+from ctx_verifier.arrays import Floats
 from ctx_verifier.errors import InputError
 from ctx_verifier.frames import Camera
 from ctx_verifier.images.decode import MessageDecoder
@@ -28,6 +26,16 @@ from ctx_verifier.images.overlay import Drawing, DrawingQueue
 from ctx_verifier.images.scene import SceneClassifier
 from ctx_verifier.images.source import RecentImages
 from ctx_verifier.messages.codec import stamp_of
+from ctx_verifier.ros.image_messages import (
+    PLACEHOLDER,
+    PackedImage,
+    RawImage,
+    image_message,
+    read_message,
+)
+from ctx_verifier.ros.image_ring import RingWriter
+from ctx_verifier.ros.image_tally import Arrival, advice_on_loss
+from ctx_verifier.ros.image_transport import load_image_profile
 
 _MAX_ITEM_BYTES = 1 << 18  # enough for the marks of the largest frame
 
@@ -35,14 +43,16 @@ _POLL_SECONDS = 0.01  # how soon a drawing is noticed
 _GRAPH_SECONDS = 0.2  # how soon a new camera is
 _SILENCE_SECONDS = 2.0  # without an image, before the node warns
 _DEPTH = 5  # of the queues of images and overlays
-_NICENESS = 10  # where cores are short, detections go first
 
 NO_IMAGE = "no image arrives"
 
 
 @dataclass(frozen=True)
 class ImageRequest:
-    """The image process's job. Topic names are fully resolved."""
+    """The image process's job. Topic names are fully resolved.
+
+    ring: the inherited descriptor of the memory for decoded images, if the node wants them.
+    """
 
     namespace: str
     name: str
@@ -51,12 +61,15 @@ class ImageRequest:
     overlay_reliable: bool
     scene_model: str
     scene_size: int
+    ring: int | None = None
 
 
 @dataclass(frozen=True)
 class ImageResult:
-    """What the image process has found."""
+    """What the image process has found. `ready` comes first, if it can decode images."""
 
+    ready: bool = False
+    arrival: Arrival | None = None
     camera: Camera | None = None
     scene: Floats | None = None
     problem: str = ""
@@ -120,7 +133,9 @@ class ImageWorker:
         qos = QoSProfile(depth=_DEPTH, reliability=_reliability(request.overlay_reliable))
         self._overlay = self._node.create_publisher(Image, request.overlay_topic, qos)
         self._subscriptions: dict[_Source, Any] = {}
-        self._arrived: list[tuple[_Source, bytes]] = []
+        self._ring = None if request.ring is None else RingWriter(request.ring)
+        self._latest: RawImage | PackedImage | None = None  # of this round, to be classified
+        self._watched = False
         self._images = RecentImages(decoder.pixels)
         self._drawings = DrawingQueue(self._images)
         self._last_image = time.monotonic()
@@ -130,21 +145,28 @@ class ImageWorker:
         """Take images, and draw the verdicts that the node sends."""
         executor = SingleThreadedExecutor()
         executor.add_node(self._node)
+        # This thread then never interrupts a verification on its core. Unlike niceness, that does
+        # not starve it beside a busy detector, and DDS's own threads stay prompt.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
         graph_checked = 0.0
         while self._channel.open:
             if time.monotonic() - graph_checked > _GRAPH_SECONDS:
                 graph_checked = time.monotonic()
                 self._follow_graph()
             try:
-                executor.spin_once(timeout_sec=0 if self._draw_next() else _POLL_SECONDS)
-                for _ in range(_DEPTH if self._arrived else 0):  # only the newest is classified
+                pause = _POLL_SECONDS if self._watched else _GRAPH_SECONDS
+                executor.spin_once(timeout_sec=0 if self._draw_next() else pause)
+                for _ in range(_DEPTH if self._latest else 0):  # only the newest is classified
                     executor.spin_once(timeout_sec=0)
-                self._read_images()
+                self._classify_latest()
             except InputError as error:
                 self._channel.send(ImageResult(problem=str(error)))
         self._node.destroy_node()
 
     def _follow_graph(self) -> None:
+        self._watched = self._overlay.get_subscription_count() > 0
+        if not self._watched:
+            self._images.messages.clear()
         sources = self._sources()
         if sources != list(self._subscriptions):
             for subscription in self._subscriptions.values():
@@ -158,7 +180,7 @@ class ImageWorker:
         elif time.monotonic() - self._last_image > _SILENCE_SECONDS:
             problem = (
                 f"{NO_IMAGE} on {sources[0].topic}: its publisher is silent or missing, or "
-                "its images are too big for best-effort delivery"
+                f"its images are lost for their size; if so, {advice_on_loss()}"
             )
             self._channel.send(ImageResult(problem=problem))
 
@@ -184,30 +206,42 @@ class ImageWorker:
         return self._node.create_subscription(
             source.message_type,
             source.topic,
-            lambda data: self._arrived.append((source, data)),
+            lambda data: self._receive(source, data),
             QoSProfile(depth=_DEPTH, reliability=source.reliability),
             raw=True,
         )
 
-    def _read_images(self) -> None:
-        arrived, self._arrived = self._arrived, []
-        image = None
-        for source, data in arrived:
-            self._last_image = time.monotonic()
-            try:
-                image = deserialize_message(data, source.message_type)
-            except (RuntimeError, ValueError) as error:
-                raise InputError(f"a message on {source.topic} is not an image") from error
-            stamp_ns = stamp_of(image)
-            self._images.add(stamp_ns, image, len(data))
+    def _receive(self, source: _Source, data: bytes) -> None:
+        self._last_image = time.monotonic()
+        try:
+            self._take(read_message(data, compressed=source.message_type is CompressedImage))
+        except InputError as error:
+            self._channel.send(ImageResult(problem=str(error)))
+        except ValueError:
+            self._channel.send(ImageResult(problem=f"a message on {source.topic} is not an image"))
+
+    def _take(self, image: RawImage | PackedImage) -> None:
+        stamp_ns = stamp_of(image)
+        if self._overlay.get_subscription_count():
+            self._images.add(stamp_ns, image, len(image.data))
             self._drawings.image_arrived(stamp_ns)
-        if isinstance(image, Image) and image.width and image.height:
+        if self._classify:
+            self._latest = image
+        if isinstance(image, RawImage) and image.width and image.height:
             self._report_size(Camera(image.width, image.height))
-        if image is not None and (self._classify or self._camera is None):
+        if self._ring or self._camera is None:
             pixels = self._decoder.pixels(image)
             self._report_size(Camera(pixels.shape[1], pixels.shape[0]))
-            if self._classify:
-                self._channel.send(ImageResult(scene=self._classify(pixels)))
+            if self._ring and image.header.frame_id != PLACEHOLDER:
+                unique = self._ring.add(stamp_ns, pixels)
+                self._channel.send(ImageResult(arrival=Arrival(stamp_ns, time.monotonic(), unique)))
+
+    def _classify_latest(self) -> None:
+        image, self._latest = self._latest, None
+        if image and self._classify:
+            pixels = self._decoder.pixels(image)
+            self._report_size(Camera(pixels.shape[1], pixels.shape[0]))
+            self._channel.send(ImageResult(scene=self._classify(pixels)))
 
     def _report_size(self, camera: Camera) -> None:
         if camera != self._camera:
@@ -259,8 +293,8 @@ def main() -> None:
     except (InputError, OSError) as error:
         channel.send(ImageResult(problem=str(error)))
         return
-    channel.send(ImageResult(problem=decoder.problem))
-    os.nice(_NICENESS)
+    channel.send(ImageResult(ready=not decoder.problem, problem=decoder.problem))
+    load_image_profile()
     rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
     ImageWorker(channel, request, decoder, classifier).run()
     rclpy.shutdown()
@@ -269,11 +303,3 @@ def main() -> None:
 def image_topics(topic: str) -> dict[str, Any]:
     """Where a camera's images may be, best first, and their usual type there."""
     return {topic: Image, f"{topic}/compressed": CompressedImage}
-
-
-def image_message(pixels: Pixels, header: Any) -> Any:
-    """A bgr8 sensor_msgs/Image."""
-    height, width = pixels.shape[:2]
-    message = Image(header=header, height=height, width=width, encoding="bgr8", step=3 * width)
-    message.data = array.array("B", pixels.tobytes())  # any other type is checked byte by byte
-    return message

@@ -19,6 +19,8 @@ from pathlib import Path
 
 from ctx_verifier.errors import InputError
 
+MEMORY_PROFILE = Path(__file__).with_name("fastdds_memory.xml")
+
 _KILTED_RCLPY = 9  # Kilted renamed the profile variable, and warns of the old name
 # With any of these variables or files, the user has set Fast DDS up.
 _USER_SETTINGS = (
@@ -70,10 +72,7 @@ def memory_profile() -> dict[str, str]:
     """The environment that loads our Fast DDS profile; empty if the user has set Fast DDS up."""
     if any(map(os.environ.get, _USER_SETTINGS)) or any(Path(f).exists() for f in _USER_FILES):
         return {}
-    return {
-        profile_variable(): str(Path(__file__).with_name("fastdds_memory.xml")),
-        "RMW_FASTRTPS_USE_QOS_FROM_XML": "1",
-    }
+    return {profile_variable(): str(MEMORY_PROFILE), "RMW_FASTRTPS_USE_QOS_FROM_XML": "1"}
 
 
 def _serve(argv: list[str], stopped: Stopped) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from os.path import expanduser
 from typing import Any
@@ -19,7 +20,7 @@ from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import Image
 
 from ctx_verifier.errors import InputError
-from ctx_verifier.frames import Detections
+from ctx_verifier.frames import Camera, Detections, Frame
 from ctx_verifier.messages.dialect import NetworkInput, class_table
 from ctx_verifier.messages.stream import CAMERA_INFO, DEFAULT_CODEC, LABEL_INFO, MessageVerifier
 from ctx_verifier.model import Model
@@ -58,7 +59,8 @@ class VerifierNode:
         self._node = node = create_node("ctx_verifier", argv)
         self._parameters = parameters = Parameters(node)
         self._messages = _build_verifier(parameters)
-        self._stream, model = self._messages.stream, self._messages.verifier.model
+        self._stream, verifier = self._messages.stream, self._messages.verifier
+        model = verifier.model
         self._max_delay = parameters["max_delay"]
         self._monitor = Monitor(node.get_logger().warning, parameters["silence_timeout"])
 
@@ -75,7 +77,13 @@ class VerifierNode:
             raise InputError("`detections` is remapped to an output: verdicts would feed back")
 
         self._images = ImageLink(
-            node, overlay, parameters["scene_model"], model.scene_size, self._monitor
+            node,
+            overlay,
+            self._monitor,
+            scene_model=parameters["scene_model"],
+            scene_size=model.scene_size,
+            ring_bytes=parameters["image_buffer_mb"] * 10**6 * verifier.uses_appearance,
+            prepare=partial(_warm_up_pixels, model),
         )
         self._camera_info = self._subscribe_info(CAMERA_INFO, "camera_info", BEST_EFFORT)
         self._info = [self._camera_info]
@@ -115,14 +123,14 @@ class VerifierNode:
         if late:
             answer = self._messages.pass_on(data, _LATE)
         else:
-            answer = self._messages.answer(data, arrival, self._images.scene)
+            answer = self._messages.answer(data, arrival, self._images.scene, self._images.image_at)
         self._verified.publish(answer.verified)
         # The answer is out: nothing below adds to its latency.
         self._monitor.record(answer, start - arrival, time.time() - start)
         self._monitor.counts["late"] += late
         if self._rejected.get_subscription_count():
             self._rejected.publish(answer.rejected)
-        self._images.draw(answer, self._stream.camera)
+        self._images.finish(answer, self._stream.camera)
 
     def _poll(self) -> None:
         """Follow the publishers of what describes the detections, and the image process."""
@@ -141,9 +149,11 @@ class VerifierNode:
 
     def _report(self) -> None:
         self._detections.follow_publishers()
+        pixels = self._images.report()  # first, as it may add a problem
         report, camera = self._monitor.report(self._detections), self._stream.camera
         values = {
             **report.values,
+            **pixels,
             "image_size": f"{camera.width}x{camera.height}" if camera else "unknown",
             **{f"problem_{number}": text for number, text in enumerate(report.problems, 1)},
         }
@@ -205,6 +215,7 @@ def _build_verifier(parameters: Parameters) -> MessageVerifier:
         prune=parameters["prune"],
         rescore=parameters["rescore"],
         history=parameters["history"],
+        appearance=parameters["appearance"],
         max_recall_loss=parameters.declare(
             "max_recall_loss", SPECS["max_recall_loss"], float(model.budget.default)
         ),
@@ -227,3 +238,13 @@ def _warm_up(verifier: Verifier) -> None:
     for frame in range(3):
         messages.answer(DEFAULT_CODEC.encode(sample, frame * 10**8, ""))
     verifier.reset()
+
+
+def _warm_up_pixels(model: Model) -> None:
+    """The same for images. Only once there is a camera, as OpenCV takes much memory."""
+    import cv2
+
+    cv2.setNumThreads(1)
+    sample = Detections(_SAMPLE_BOXES, _SAMPLE_SCORES, model.classes[:1] * 3, np.zeros(3))
+    image = np.tile(np.arange(256, dtype=np.uint8)[:, None], (240, 2, 3))
+    Verifier(model).verify(Frame(sample, Camera(512, 240), 0.0, image=image))

@@ -89,6 +89,10 @@ SPECS = {
         live=True,
     ),
     "history": Spec(True, "Use earlier frames as evidence."),
+    "appearance": Spec(True, "Use the image with the detections' stamp as evidence."),
+    "image_buffer_mb": Spec(
+        50, "Megabytes of decoded images that may wait for their detections.", limits=(1, 2000)
+    ),
     "score_scale": Spec(
         "", "The detector's score scale; empty for the model's.", choices=SCORE_SCALES
     ),

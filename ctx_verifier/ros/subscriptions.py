@@ -47,6 +47,13 @@ def subscribe_raw(node: Any, *arguments: Any, **options: Any) -> Any:
     )
 
 
+class IdleGroup(ReentrantCallbackGroup):  # type: ignore[misc]
+    """For subscriptions that only need to exist: the executor spends no time on them."""
+
+    def can_execute(self, entity: Any) -> bool:
+        return False
+
+
 class _HumbleGroup(ReentrantCallbackGroup):  # type: ignore[misc]
     """Calls `callback(data, info)` in the executor's place, as Humble's throws the info away.
 

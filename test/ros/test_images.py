@@ -25,7 +25,7 @@ from std_msgs.msg import Header
 from ctx_verifier import Camera, InputError, Verifier
 from ctx_verifier.images.decode import MessageDecoder
 from ctx_verifier.messages.stream import MessageVerifier
-from ctx_verifier.ros.image_process import image_message
+from ctx_verifier.ros.image_messages import image_message
 from support.dds import BEST_EFFORT, PATIENCE, node_command, parse, running_node
 from support.streams import BUDGET, assert_answers, drive, verdicts, wire
 from support.verdicts import draw_verdict

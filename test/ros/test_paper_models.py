@@ -19,7 +19,7 @@ from ctx_verifier.demo.street import street_recording
 from ctx_verifier.frames import KITTI_CAMERA
 from ctx_verifier.images.scene import SceneClassifier
 from ctx_verifier.papers.oramas.method import CautiousSettings
-from ctx_verifier.ros.image_process import image_message
+from ctx_verifier.ros.image_messages import image_message
 from support.dds import failed_start, running_node
 from support.onnx import write_colour_classifier
 from support.streams import BUDGET, assert_answers, drive, verdicts, wire
