@@ -133,6 +133,7 @@ class ImageLink:
             state = "no images" if self._ring or self._prepared else "no camera"
         return {
             "appearance": state,
+            "images": tally.images,
             "frames_with_image": tally.with_image,
             "frames_without_image": tally.without_image,
         }

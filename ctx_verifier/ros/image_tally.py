@@ -45,12 +45,13 @@ class ImageTally:
     """Compares the frames that were judged with the images that came, before or after them."""
 
     def __init__(self) -> None:
-        self.with_image = self.without_image = 0
+        self.images = self.with_image = self.without_image = 0
         self._frames: deque[_Frame] = deque(maxlen=_REMEMBERED)
         self._arrivals: deque[Arrival] = deque(maxlen=_REMEMBERED)
 
     def add_image(self, arrival: Arrival) -> None:
         """Note an image."""
+        self.images += 1
         self._arrivals.append(arrival)
 
     def add_frame(self, stamp_ns: int, time: float, had_image: bool) -> None:

@@ -53,7 +53,7 @@ def children(node):
 
 
 def test_the_overlay_is_drawn_only_while_watched_and_never_holds_up_detections(dds):
-    with running_node(dds, **SETTINGS) as node:
+    with running_node(dds, appearance=False, **SETTINGS) as node:
         camera = node.peer.node.create_publisher(Image, f"{node.namespace}/image", 5)
         node.status()
         assert camera.get_subscription_count() == 0 and not children(node)
@@ -92,7 +92,7 @@ def test_the_overlay_is_drawn_only_while_watched_and_never_holds_up_detections(d
 
 
 def test_compressed_images_with_other_stamps_give_the_size_and_an_overlay(dds):
-    with running_node(dds) as node:
+    with running_node(dds, appearance=False) as node:
         topic = f"{node.namespace}/image/compressed"
         camera = node.peer.publisher(CompressedImage, topic, BEST_EFFORT)
         jpeg = array.array("B", cv2.imencode(".jpg", grey(128, 360, 1280))[1].tobytes())
