@@ -1,12 +1,11 @@
 """The node's end of the image process, which runs only while something needs images.
 
 A thread would not do: rclpy holds the GIL while it takes or publishes an image, big messages
-crowd small ones out of a DDS participant's buffers, and a broken cv_bridge can crash a process.
+crowd small ones out of a DDS participant's buffers, and a broken OpenCV can crash a process.
 """
 
 from __future__ import annotations
 
-import os
 import select
 import socket
 import subprocess
@@ -28,7 +27,7 @@ from ctx_verifier.ros.diagnostics import Monitor
 from ctx_verifier.ros.image_process import Channel, ImageRequest, ImageResult, image_topics
 from ctx_verifier.ros.image_ring import RingReader
 from ctx_verifier.ros.image_tally import ImageTally
-from ctx_verifier.ros.image_transport import ALLOCATOR_SETTINGS
+from ctx_verifier.ros.image_transport import image_environment
 from ctx_verifier.ros.subscriptions import BEST_EFFORT, RELIABLE, IdleGroup, subscribe_raw
 from ctx_verifier.screening import MAX_BOXES
 
@@ -154,7 +153,7 @@ class ImageLink:
         if not needed:
             self._stop()
         elif crashed:
-            self._monitor.notice("the image process crashed: check that cv_bridge and cv2 import")
+            self._monitor.notice("the image process crashed: check that cv2 imports")
         elif not self._process and self._has_images():
             self._start()
         self._probe(needed and not self._process and not crashed)
@@ -199,7 +198,7 @@ class ImageLink:
                 [sys.executable, "-c", _CHILD_PROGRAM, *sys.path],
                 stdin=theirs.fileno(),
                 pass_fds=[] if ring is None else [ring],
-                env=ALLOCATOR_SETTINGS | dict(os.environ),
+                env=image_environment(),
             )
         return self._channel
 

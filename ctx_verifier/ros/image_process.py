@@ -35,7 +35,6 @@ from ctx_verifier.ros.image_messages import (
 )
 from ctx_verifier.ros.image_ring import RingWriter
 from ctx_verifier.ros.image_tally import Arrival, advice_on_loss
-from ctx_verifier.ros.image_transport import load_image_profile
 
 _MAX_ITEM_BYTES = 1 << 18  # enough for the marks of the largest frame
 
@@ -294,7 +293,6 @@ def main() -> None:
         channel.send(ImageResult(problem=str(error)))
         return
     channel.send(ImageResult(ready=not decoder.problem, problem=decoder.problem))
-    load_image_profile()
     rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
     ImageWorker(channel, request, decoder, classifier).run()
     rclpy.shutdown()

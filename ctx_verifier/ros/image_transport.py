@@ -12,43 +12,16 @@ import socket
 
 from ctx_verifier.ros.main import MEMORY_PROFILE, profile_variable
 
-WANTED_BUFFER_BYTES = 8 << 20  # Linux doubles it, which holds two raw 1920x1080 images
+# What the profiles ask for. Linux doubles it, which holds two raw 1920x1080 images.
+WANTED_BUFFER_BYTES = 8 << 20
 
 # By default glibc returns each image's memory to the system, and pays for it page by page with the
 # next. That takes twice as long as all else that is done with the image.
-ALLOCATOR_SETTINGS = {
+_ALLOCATOR_SETTINGS = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(32 << 20),
 }
 
-# ROS adds the user's discovery settings to this. For a discovery range of LOCALHOST it also adds
-# shared memory, which the locator list keeps publishers from choosing.
-_PROFILE = """<?xml version="1.0" encoding="UTF-8"?>
-<profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
-  <transport_descriptors>
-    <transport_descriptor>
-      <transport_id>images</transport_id>
-      <type>UDPv4</type>
-      <receiveBufferSize>{buffer_bytes}</receiveBufferSize>
-      {interfaces}
-    </transport_descriptor>
-  </transport_descriptors>
-  <participant profile_name="images" is_default_profile="true">
-    <rtps>
-      <userTransports><transport_id>images</transport_id></userTransports>
-      <useBuiltinTransports>false</useBuiltinTransports>
-      <defaultUnicastLocatorList><locator><udpv4/></locator></defaultUnicastLocatorList>
-    </rtps>
-  </participant>
-  <data_writer profile_name="writer" is_default_profile="true">
-    <historyMemoryPolicy>DYNAMIC</historyMemoryPolicy>
-  </data_writer>
-  <data_reader profile_name="reader" is_default_profile="true">
-    <historyMemoryPolicy>DYNAMIC</historyMemoryPolicy>
-  </data_reader>
-</profiles>
-"""
-_LOOPBACK_ONLY = "<interfaceWhiteList><address>127.0.0.1</address></interfaceWhiteList>"
 
 
 def allowed_buffer_bytes() -> int:
@@ -58,21 +31,12 @@ def allowed_buffer_bytes() -> int:
         return trial.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) // 2
 
 
-def image_profile() -> str | None:
-    """The Fast DDS profile for the image process; None if the user has set Fast DDS up."""
-    ours = os.environ.get(profile_variable()) == str(MEMORY_PROFILE)
-    if not ours or os.environ.get("FASTDDS_BUILTIN_TRANSPORTS"):
-        return None
-    # Humble confines only the transport that it adds itself.
-    confined = os.environ.get("ROS_LOCALHOST_ONLY") == "1"
-    return _PROFILE.format(
-        buffer_bytes=allowed_buffer_bytes(), interfaces=_LOOPBACK_ONLY if confined else ""
-    )
-
-
-def load_image_profile() -> None:
-    """Have this process's first node use the profile, from a file that goes with the process."""
-    if profile := image_profile():
-        descriptor = os.memfd_create("fastdds_images.xml")
-        os.write(descriptor, profile.encode())
-        os.environ[profile_variable()] = f"/proc/self/fd/{descriptor}"
+def image_environment() -> dict[str, str]:
+    """The image process's environment. If the user has set Fast DDS up, that is left as it is."""
+    environment, variable = _ALLOCATOR_SETTINGS | dict(os.environ), profile_variable()
+    ours = environment.get(variable) == str(MEMORY_PROFILE)
+    if ours and not environment.get("FASTDDS_BUILTIN_TRANSPORTS"):
+        confined = environment.get("ROS_LOCALHOST_ONLY") == "1"
+        name = "fastdds_images_loopback.xml" if confined else "fastdds_images.xml"
+        environment[variable] = str(MEMORY_PROFILE.with_name(name))
+    return environment

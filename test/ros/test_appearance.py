@@ -2,9 +2,11 @@
 
 import array
 import os
+import re
 import signal
 from dataclasses import replace
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +14,7 @@ import pytest
 from support.needs import need, need_ros
 
 need_ros()
-need("cv_bridge", "psutil")
+need("cv2", "psutil")
 
 import cv2
 import psutil
@@ -30,7 +32,7 @@ from support.dds import BEST_EFFORT, RELIABLE, running_node
 from support.streams import BUDGET, wire
 
 SETTINGS = {"max_recall_loss": BUDGET, "image_size": [1242, 375], "max_delay": 3600}
-ENCODINGS = ["bgr8", "rgb8", "mono8", "bayer_rggb8", "bgra8"]
+ENCODINGS = ["bgr8", "rgb8", "mono8", "bayer_rggb8", "bgra8", "mono16"]
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +64,7 @@ def message_of(pixels, stamp, encoding="bgr8", frame_id="camera"):
         "rgb8": pixels[..., ::-1],
         "bgra8": np.dstack([pixels, grey]),
         "mono8": grey,
+        "mono16": grey.astype(np.uint16) * 257,
         "bayer_rggb8": mosaic,
     }[encoding]
     height, width = grey.shape
@@ -137,12 +140,12 @@ def test_a_frame_gets_the_picture_of_its_own_moment_or_none(dds, frames):
         return message_of(pixels, frames[number].stamp, **options)
 
     unreadable = image(4)
-    unreadable.encoding = "nv12"
+    unreadable.encoding = "h264"
     early = message_of(frames[1].image, frames[1].stamp - 1e-6)
     with running_node(dds, **SETTINGS) as node:
         camera = Camera(node)
         camera.publisher.publish(unreadable)
-        node.says("'nv12' cannot be read")
+        node.says("'h264' cannot be read")
         camera.publisher.publish(image(5, frame_id=PLACEHOLDER))
         camera.show(image(0), early, image(2), image(2, picture=11), image(3), image(6))
         seen = [f if n in (0, 3, 6) else replace(f, image=None) for n, f in enumerate(frames[:8])]
@@ -178,9 +181,8 @@ def test_a_stuck_or_crashed_image_process_costs_only_the_pixels_and_comes_back(d
         node.status(lambda _, values: int(values["frames_with_image"]), play)
 
 
-def test_a_broken_cv_bridge_costs_only_the_pixels(dds, frames, tmp_path):
-    for module in ("cv_bridge", "cv2"):
-        (tmp_path / f"{module}.py").write_text("raise AttributeError('_ARRAY_API not found')")
+def test_a_broken_opencv_costs_only_the_pixels(dds, frames, tmp_path):
+    (tmp_path / "cv2.py").write_text("raise AttributeError('_ARRAY_API not found')")
     path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
     with running_node(dds, env={"PYTHONPATH": path}, **SETTINGS) as node:
         camera = node.peer.publisher(Image, f"{node.namespace}/image")
@@ -235,16 +237,22 @@ def test_large_best_effort_images_arrive(dds, env):
 
 
 def test_the_image_profile_yields_to_the_user_and_keeps_humble_on_localhost(monkeypatch):
+    def profile():
+        return Path(image_transport.image_environment()[main.profile_variable()])
+
     for name in ("FASTDDS_BUILTIN_TRANSPORTS", "ROS_LOCALHOST_ONLY"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv(main.profile_variable(), "theirs.xml")
-    assert image_transport.image_profile() is None
+    assert profile().name == "theirs.xml"
     monkeypatch.setenv(main.profile_variable(), str(main.MEMORY_PROFILE))
-    assert "127.0.0.1" not in image_transport.image_profile()
+    usual = profile().read_text()
+    assert f">{image_transport.WANTED_BUFFER_BYTES}<" in usual and "127.0.0.1" not in usual
     monkeypatch.setenv("ROS_LOCALHOST_ONLY", "1")
-    assert "127.0.0.1" in image_transport.image_profile()
+    confined = profile().read_text()
+    without_list = re.sub(r" *<interfaceWhiteList><address>127.0.0.1<.*\n", "", confined)
+    assert without_list != confined and without_list.split("-->")[1] == usual.split("-->")[1]
     monkeypatch.setenv("FASTDDS_BUILTIN_TRANSPORTS", "LARGE_DATA")
-    assert image_transport.image_profile() is None
+    assert profile() == main.MEMORY_PROFILE
 
 
 @pytest.mark.parametrize("encoding", ["jpeg", "mono8", "bayer_rggb8"])
