@@ -7,7 +7,7 @@
     <transport_descriptor>
       <transport_id>images</transport_id>
       <type>UDPv4</type>
-      <receiveBufferSize>8388608</receiveBufferSize>
+      <receiveBufferSize>6815744</receiveBufferSize>
     </transport_descriptor>
   </transport_descriptors>
   <participant profile_name="images" is_default_profile="true">

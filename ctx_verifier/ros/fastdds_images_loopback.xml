@@ -5,7 +5,7 @@
     <transport_descriptor>
       <transport_id>images</transport_id>
       <type>UDPv4</type>
-      <receiveBufferSize>8388608</receiveBufferSize>
+      <receiveBufferSize>6815744</receiveBufferSize>
       <interfaceWhiteList><address>127.0.0.1</address></interfaceWhiteList>
     </transport_descriptor>
   </transport_descriptors>

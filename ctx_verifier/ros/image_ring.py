@@ -22,18 +22,19 @@ from ctx_verifier.errors import InputError
 _MAX_SLOTS = 64
 # A row of the table. A stamp of 0 marks an empty slot, and serial numbers count arrivals.
 _COLUMNS = _STAMP, _SERIAL, _OFFSET, _HEIGHT, _WIDTH, _CHANNELS = range(6)
-_TABLE_BYTES = 4096
+_TABLE_BYTES = mmap.PAGESIZE
+_IDLE_IMAGES = 2 * _MAX_SLOTS  # after which a slot that was not needed gives its memory back
 # Two repeated stamps among this many images mean that stamps do not identify images, as with a
 # coarse clock or two cameras on one topic. Then even a stamp's first image may be the wrong one.
 _REPEAT_WINDOW = 32
 
 
 class _Ring:
-    """The file, of which `mapped` bytes are in this process's memory."""
+    """The file, as one process sees it."""
 
-    def __init__(self, descriptor: int, mapped: int) -> None:
+    def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
-        self._memory = mmap.mmap(descriptor, mapped)
+        self._memory = mmap.mmap(descriptor, 0)
         words = np.frombuffer(self._memory, np.int64, 1 + _MAX_SLOTS * len(_COLUMNS))
         self._last_lent = words[:1]  # the serial number of the node's latest image
         self._table = words[1:].reshape(_MAX_SLOTS, -1)
@@ -48,7 +49,7 @@ class RingReader(_Ring):
     def __init__(self, size: int) -> None:
         descriptor = os.memfd_create("ctx_verifier_images")
         os.ftruncate(descriptor, _TABLE_BYTES + size)
-        super().__init__(descriptor, _TABLE_BYTES + size)
+        super().__init__(descriptor)
         self._bytes = memoryview(self._memory).toreadonly()
         self._held: int | None = None
 
@@ -84,21 +85,21 @@ class RingWriter(_Ring):
     """The image process's end."""
 
     def __init__(self, descriptor: int) -> None:
-        super().__init__(descriptor, _TABLE_BYTES)
-        self._size = os.fstat(descriptor).st_size - _TABLE_BYTES
+        super().__init__(descriptor)
+        self._size = len(self._memory) - _TABLE_BYTES
         self._slot_bytes = 0
         self._serial = 0
-        self._last: tuple[int, Pixels] | None = None
+        self._last_stamp = 0
         self._repeats: deque[bool] = deque(maxlen=_REPEAT_WINDOW)
 
     def add(self, stamp_ns: int, pixels: Pixels) -> bool:
         """Offer an image to the node. False if its stamp does not tell it from other images."""
-        last_stamp, last_pixels = self._last or (None, pixels)
-        if stamp_ns == last_stamp and np.array_equal(pixels, last_pixels):
-            return bool(stamp_ns) and stamp_ns in self._table[:, _STAMP]  # only sent twice
-        self._last = (stamp_ns, pixels)
+        pixels = np.ascontiguousarray(pixels)
+        follows_itself, self._last_stamp = stamp_ns == self._last_stamp, stamp_ns
+        if follows_itself and self._holds(stamp_ns, pixels):
+            return True  # only sent twice
         waiting = self._table[self._table[:, _SERIAL] > self._last_lent[0], _STAMP]
-        repeated = stamp_ns == last_stamp or stamp_ns in waiting
+        repeated = follows_itself or stamp_ns in waiting
         self._repeats.append(repeated)
         # Stamps that are not behind this one will come again, with what may be other pictures.
         for slot, stamp in enumerate(self._table[:, _STAMP].tolist()):
@@ -106,16 +107,31 @@ class RingWriter(_Ring):
                 self._empty(slot)
         if repeated or not stamp_ns or sum(self._repeats) > 1:
             return False
-        self._write(self._slot_for(pixels.nbytes), stamp_ns, np.ascontiguousarray(pixels))
+        self._write(self._slot_for(pixels.nbytes), stamp_ns, pixels)
+        self._free_idle_slots()
         return True
+
+    def _holds(self, stamp_ns: int, pixels: Pixels) -> bool:
+        return any(
+            os.pread(self.descriptor, pixels.nbytes, offset) == pixels.tobytes()
+            for stamp, offset in self._table[:, [_STAMP, _OFFSET]].tolist()
+            if stamp and stamp == stamp_ns
+        )
+
+    def _free_idle_slots(self) -> None:
+        """All slots fill up while a detector is starting, and most are never needed again."""
+        for slot, serial in enumerate(self._table[:, _SERIAL].tolist()):
+            if 0 < serial < self._serial - _IDLE_IMAGES:
+                self._free(slot)
 
     def _slot_for(self, size: int) -> int:
         """The first slot that the node is past, so a fast detector needs few; else the oldest."""
+        size += -size % mmap.PAGESIZE
         if size > self._size:
             raise InputError("an image is larger than the whole buffer: raise image_buffer_mb")
         if not self._slot_bytes / 2 < size <= self._slot_bytes:
-            for slot in range(_MAX_SLOTS):
-                self._empty(slot)
+            for slot in np.flatnonzero(self._table[:, _SERIAL]).tolist():
+                self._free(slot)
             self._slot_bytes = size
         rows = self._table[: self._size // self._slot_bytes]
         free = (rows[:, _STAMP] == 0) | (rows[:, _SERIAL] < self._last_lent[0])
@@ -133,6 +149,12 @@ class RingWriter(_Ring):
     def _empty(self, slot: int) -> None:
         with self._locked(slot):
             self._table[slot, _STAMP] = 0
+
+    def _free(self, slot: int) -> None:
+        with self._locked(slot):
+            offset = int(self._table[slot, _OFFSET])
+            self._table[slot] = 0
+            self._memory.madvise(mmap.MADV_REMOVE, offset, self._slot_bytes)
 
     @contextmanager
     def _locked(self, slot: int) -> Iterator[None]:

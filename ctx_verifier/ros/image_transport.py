@@ -12,16 +12,17 @@ import socket
 
 from ctx_verifier.ros.main import MEMORY_PROFILE, profile_variable
 
-# What the profiles ask for. Linux doubles it, which holds two raw 1920x1080 images.
-WANTED_BUFFER_BYTES = 8 << 20
+# What the profiles ask for. Linux doubles it, which holds two raw 1920x1080 images. Some
+# releases of Fast DDS halve it until it is granted, so it is Linux's usual limit times a power of 2.
+WANTED_BUFFER_BYTES = 212_992 << 5
 
 # By default glibc returns each image's memory to the system, and pays for it page by page with the
 # next. That takes twice as long as all else that is done with the image.
 _ALLOCATOR_SETTINGS = {
+    "MALLOC_ARENA_MAX": "1",
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(32 << 20),
 }
-
 
 
 def allowed_buffer_bytes() -> int:

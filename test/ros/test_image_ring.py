@@ -1,5 +1,6 @@
 """The shared images, and the account of frames that missed theirs."""
 
+import mmap
 import os
 import subprocess
 import sys
@@ -14,15 +15,15 @@ from ctx_verifier.ros import image_tally
 from ctx_verifier.ros.image_ring import RingReader, RingWriter
 from ctx_verifier.ros.image_tally import Arrival, ImageTally
 
-SHAPE = (4, 6, 3)
+SHAPE = (32, mmap.PAGESIZE // 32, 3)  # slots are whole pages
 
 
 def picture(level, shape=SHAPE):
     return np.full(shape, level, np.uint8)
 
 
-def ring(slots, shape=SHAPE):
-    reader = RingReader(slots * picture(0, shape).nbytes)
+def ring(slots):
+    reader = RingReader(slots * picture(0).nbytes)
     return reader, RingWriter(reader.descriptor)
 
 
@@ -48,21 +49,24 @@ def test_the_default_buffer_reaches_back_200_ms_of_full_hd():
 
 
 def test_a_fast_detector_uses_little_of_the_buffer():
-    reader, writer = ring(50, (100, 100, 3))
-    for stamp in range(1, 99):
-        writer.add(stamp, picture(stamp, (100, 100, 3)))
-        assert levels(reader, stamp) == [stamp]
-    assert os.fstat(reader.descriptor).st_blocks * 512 < 4 * 30_000
+    reader, writer = ring(50)
+    for stamp in range(1, 250):
+        writer.add(stamp, picture(stamp))
+        if stamp > 60:  # the detector has started
+            assert levels(reader, stamp) == [stamp]
+    assert os.fstat(reader.descriptor).st_blocks * 512 < 4 * picture(0).nbytes
 
 
 def test_images_may_be_grey_strided_or_change_their_size():
     reader, writer = ring(4)
     ramp = np.arange(144, dtype=np.uint8).reshape(4, 12, 3)
-    for stamp, image in enumerate([ramp[:, ::2], ramp[..., 0], ramp, ramp[:1, :, ::-1]], 1):
+    for stamp, image in enumerate(
+        [ramp[:, ::2], ramp[..., 0], ramp, picture(7), ramp[:1, :, ::-1]], 1
+    ):
         writer.add(stamp, image)
         assert np.array_equal(reader.borrow(stamp), image)
     with pytest.raises(InputError, match="image_buffer_mb"):
-        writer.add(9, picture(0, (99, 99)))
+        writer.add(9, picture(0, (999, 999)))
 
 
 def test_two_pictures_with_one_stamp_are_both_withheld_but_a_copy_does_no_harm():

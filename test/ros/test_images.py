@@ -15,7 +15,7 @@ import pytest
 from support.needs import lacking, need, need_ros
 
 need_ros()
-need("cv_bridge", "psutil")
+need("cv2", "psutil")
 
 import cv2
 import psutil

@@ -8,7 +8,7 @@ import pytest
 from support.needs import need, need_ros
 
 need_ros()
-need("cv_bridge")
+need("cv2")
 
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
