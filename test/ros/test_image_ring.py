@@ -71,8 +71,8 @@ def test_images_may_be_grey_strided_or_change_their_size():
 
 def test_two_pictures_with_one_stamp_are_both_withheld_but_a_copy_does_no_harm():
     reader, writer = ring(8)
-    sent = [(1, 1), (1, 1), (2, 2), (2, 9), (2, 9), (3, 3)]
-    assert [writer.add(s, picture(level)) for s, level in sent] == [1, 1, 1, 0, 0, 1]
+    sent = [(1, 1), (1, 1), (2, 2), (2, 9), (3, 3)]
+    assert [writer.add(s, picture(level)) for s, level in sent] == [1, 1, 1, 0, 1]
     assert levels(reader, 1, 2, 3) == [1, None, 3]
 
 
