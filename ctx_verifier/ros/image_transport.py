@@ -13,7 +13,7 @@ import socket
 from ctx_verifier.ros.main import MEMORY_PROFILE, profile_variable
 
 # What the profiles ask for. Linux doubles it, which holds two raw 1920x1080 images. Some
-# releases of Fast DDS halve it until it is granted, so it is Linux's usual limit times a power of 2.
+# releases of Fast DDS halve it until it is granted, so it is the usual limit times a power of 2.
 WANTED_BUFFER_BYTES = 212_992 << 5
 
 # By default glibc returns each image's memory to the system, and pays for it page by page with the
