@@ -54,6 +54,7 @@ setup(
     extras_require={
         # Not a plain dependency: it would overwrite the cv2 of another OpenCV package.
         "images": ["opencv-python-headless>=4.5"],
+        "build": ["huggingface_hub", "opencv-python-headless>=4.5", "safetensors", "torch>=2.4"],
         "detector": ["pillow", "timm", "torch", "torchvision", "transformers"],
         "test": ["hypothesis", "psutil", "pytest", "setuptools", "wheel"],
     },

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from ctx_verifier.arrays import Bools, Floats, Ints, Pixels
 from ctx_verifier.errors import InputError
+from ctx_verifier.reasons import for_class
 
 if TYPE_CHECKING:
     from ctx_verifier.notices import Notice
@@ -142,6 +143,7 @@ class Verdict:
     judged: False where a box passes unchanged because it cannot be judged.
     rejected: the boxes that the MRF rejects, also when pruning is switched off.
     keep: the boxes to publish: all but the rejected ones, or all when pruning is switched off.
+    looked: the boxes for which pixels were evidence.
     notices: why boxes passed unchanged or were judged on less evidence; `str` gives a sentence.
     explain: works out `reasons`, which costs about as much as verifying.
     """
@@ -154,6 +156,11 @@ class Verdict:
     keep: Bools
     notices: tuple[Notice, ...] = ()
     explain: Callable[[], list[str]] = field(default=list, repr=False)
+    looked: Bools = field(default_factory=lambda: np.zeros(0, np.bool_))
+
+    def __post_init__(self) -> None:
+        if not len(self.looked):
+            self.looked = np.zeros(len(self.keep), np.bool_)
 
     @classmethod
     def unchanged(cls, detections: Detections, notices: Sequence[Notice]) -> Verdict:
@@ -170,4 +177,5 @@ class Verdict:
     @cached_property
     def reasons(self) -> dict[int, str]:
         """The main reason for each rejected box, by its index. Worked out when first asked for."""
-        return dict(zip(np.flatnonzero(self.rejected).tolist(), self.explain(), strict=False))
+        explained = zip(np.flatnonzero(self.rejected).tolist(), self.explain(), strict=False)
+        return {row: for_class(reason, self.input.classes[row]) for row, reason in explained}

@@ -22,12 +22,14 @@ from ctx_verifier.decision.method import Method, modes_of
 from ctx_verifier.decision.pruning import DuplicateCoupling
 from ctx_verifier.decision.rescoring import Rescoring, Response
 from ctx_verifier.errors import InputError
+from ctx_verifier.evidence.appearance import Appearance
 from ctx_verifier.evidence.calibration import Calibration
 from ctx_verifier.evidence.history import TrackEvidence
 from ctx_verifier.evidence.layout import Layout
+from ctx_verifier.evidence.network import Network
 from ctx_verifier.evidence.overlap import Overlap
 from ctx_verifier.evidence.placement import Placement
-from ctx_verifier.evidence.view import CAMERA, LOOKS, PAST, CannotJudgeError, Past, View
+from ctx_verifier.evidence.view import CAMERA, PAST, CannotJudgeError, Looks, Past, View
 from ctx_verifier.evidence.vote import InvariantVote
 from ctx_verifier.frames import KITTI_CAMERA, Camera
 from ctx_verifier.papers.inoue.context import CauchyBayes, WindowContext
@@ -59,6 +61,8 @@ PARTS: dict[str, type[Any]] = {
     "placement": Placement,
     "past": TrackEvidence,
     "invariant_vote": InvariantVote,
+    "appearance": Appearance,
+    "network": Network,
     "correction": Correction,
     "forest": Forest,
     "duplicate_coupling": DuplicateCoupling,
@@ -77,6 +81,7 @@ PARTS: dict[str, type[Any]] = {
 }
 KINDS = {part: kind for kind, part in PARTS.items()}
 _INFO_KEYS = {"method", "sequences", "fingerprints", "settings", "validation", "warnings"}
+_MAX_CROP_SIDE = 512
 _TRIAL_CLASSES = 32  # In one trial frame, which keeps the check of a large model quick.
 
 
@@ -176,9 +181,14 @@ class Model:
         return sum(kind.size for kind in self.method.evidence if isinstance(kind, Scene))
 
     @property
+    def appearance(self) -> Appearance | None:
+        """Its network and what it reads from that, if it has one."""
+        return next((kind for kind in self.method.evidence if isinstance(kind, Appearance)), None)
+
+    @property
     def uses_appearance(self) -> bool:
         """Whether it looks at a frame's image, when there is one."""
-        return bool(self.method.modes[0] & LOOKS)
+        return self.appearance is not None
 
     def trained_on(self, recording: Recording) -> bool:
         """Whether a labelled recording was in the training data, under any name or detector."""
@@ -283,9 +293,17 @@ def _check(model: Model) -> None:
         _require(method.combiner.feature_ids == measured, "its trees read other features")
     for first in range(0, count, _TRIAL_CLASSES):
         view = _trial_view(range(count)[first : first + _TRIAL_CLASSES], model.scene_size)
-        for camera, past in product((view.camera, None), (view.past, None)):
+        seen = _trial_looks(model.appearance.network, len(view)) if model.appearance else None
+        for camera, past, looks in product((view.camera, None), (view.past, None), (seen, None)):
             with suppress(CannotJudgeError), np.errstate(all="ignore"):
-                _try_frame(model, replace(view, camera=camera, past=past))
+                _try_frame(model, replace(view, camera=camera, past=past, looks=looks))
+
+
+def _trial_looks(network: Network, count: int) -> Looks:
+    _require(0 < network.side <= _MAX_CROP_SIDE, "its network's crops are too large")
+    embedding = network.embed(np.ones((1, network.side, network.side, 3), np.float32))
+    zeros = np.zeros(count)
+    return Looks(embedding.repeat(count, axis=0), zeros, zeros == 0, zeros)
 
 
 def _trial_view(labels: range, scene_size: int) -> View:

@@ -156,6 +156,32 @@ class MissingInput(Notice):
 
 
 @dataclass(frozen=True)
+class Blind(Notice):
+    """The appearance network does not recognise the boxes that the detector is sure of.
+
+    classes: those that it fails on; empty if it fails on all.
+    """
+
+    classes: tuple[str, ...] = ()
+
+    @property
+    def cause(self) -> str:
+        boxes = f"{', '.join(self.classes)} boxes".lstrip()
+        return f"the surest {boxes} are not recognised in the images, so their pixels are not used"
+
+
+@dataclass(frozen=True)
+class ImageUnfit(Notice):
+    """A frame's image cannot be the one of its boxes. `fault` completes "the image ..."."""
+
+    fault: str
+
+    @property
+    def cause(self) -> str:
+        return f"the image {self.fault}, so its pixels are not used"
+
+
+@dataclass(frozen=True)
 class ClassNumbers(Notice):
     """A message's class ids are numbers without a name. `listed`: there is a list of names."""
 
@@ -215,6 +241,8 @@ def _python_advice(notice: Notice) -> str | None:
             return "give x1, y1, x2, y2 in the pixels of the frame's camera"
         case BoxesOnLeft() | OtherCamera() | MissingInput(input="camera"):
             return "check the frame's camera"
+        case Blind():
+            return "check that each image is the one in which its boxes were found, in BGR order"
         case FrozenStamp():
             return "give each frame its capture time, or None for a still"
     return None

@@ -10,3 +10,10 @@ OTHER_CLASS = "overlaps a box of another class"
 MISFIT = "does not fit the other boxes"
 UNSEEN = "not seen before"
 UNSTEADY = "unsteady in earlier frames"
+UNLIKE = "does not look like {a_class}"
+
+
+def for_class(reason: str, name: str) -> str:
+    """A reason as it is given for a box of some class."""
+    noun = name.strip().lower()
+    return reason.format(a_class=f"{'an' if noun.startswith(tuple('aeiou')) else 'a'} {noun}")

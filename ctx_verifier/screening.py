@@ -22,6 +22,7 @@ from ctx_verifier.notices import Notice
 
 MAX_BOXES = 1000
 MAX_MAGNITUDE = 1e6  # Of a coordinate or a score.
+MAX_IMAGE_SIDE = 32_000  # Pixels. OpenCV cuts no crops from much larger images.
 MIN_SIDE = 1e-3  # Pixels. A thinner box has no area.
 SCORE_SCALES = ("probability", "percent", "logit", "margin")
 
@@ -134,6 +135,22 @@ def _contradicts(scale: str, low: float, high: float) -> bool:
     if scale in _FULL_SCORE:
         return low < 0 or high > _FULL_SCORE[scale]
     return _likely_scales(low, high) == ("percent",)
+
+
+def image_fault(frame: Frame) -> Notice | None:
+    """Why a frame's boxes must not be cropped from its image, if there is a reason."""
+    image = frame.image
+    if image is None:
+        return None
+    if not (isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.size):
+        return notices.ImageUnfit("is not an array of bytes")
+    if image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,)):
+        return notices.ImageUnfit("has neither one colour channel nor three")
+    if max(image.shape) > MAX_IMAGE_SIDE:
+        return notices.ImageUnfit(f"has a side of over {MAX_IMAGE_SIDE} pixels")
+    if frame.camera and not frame.camera.resembles(Camera(image.shape[1], image.shape[0])):
+        return notices.ImageUnfit("is not of the camera's size")
+    return None
 
 
 class _Span(NamedTuple):

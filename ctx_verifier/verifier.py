@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -10,10 +11,12 @@ from ctx_verifier.decision.budget import check_budget
 from ctx_verifier.decision.pruning import prune
 from ctx_verifier.errors import InputError
 from ctx_verifier.evidence.history import History
-from ctx_verifier.evidence.view import CannotJudgeError
+from ctx_verifier.evidence.looks import Looker
+from ctx_verifier.evidence.view import CannotJudgeError, View
 from ctx_verifier.frames import Frame, Verdict
 from ctx_verifier.model import Model
-from ctx_verifier.screening import Screen, StreamScreen, from_log_odds
+from ctx_verifier.notices import Blind, Notice
+from ctx_verifier.screening import Screen, StreamScreen, from_log_odds, image_fault
 
 
 class Verifier:
@@ -45,6 +48,8 @@ class Verifier:
         self.max_recall_loss = model.budget.default if max_recall_loss is None else max_recall_loss
         self._history = History() if history and model.method.uses_history else None
         self.uses_appearance = appearance and model.uses_appearance
+        looks = model.appearance if appearance else None
+        self._looker = Looker(looks, model.method.calibration) if looks else None
         self._scale = score_scale or model.score_scale
         self._screen = StreamScreen(
             Screen(model.classes, self._scale, model.camera),
@@ -67,6 +72,13 @@ class Verifier:
         self._screen.reset()
         if self._history:
             self._history.reset()
+        if self._looker:
+            self._looker.reset()
+
+    def catch_up(self) -> None:
+        """Do now what the next `verify` would begin with. It saves latency, and no more."""
+        if self._looker:
+            self._looker.catch_up()
 
     def verify(self, frame: Frame) -> Verdict:
         """Rescore and prune one frame's boxes. Those that cannot be judged pass unchanged."""
@@ -79,6 +91,8 @@ class Verifier:
         view, judged, notices, held = self._screen(frame)
         if view is not None and self._history:
             view.past = self._history.update(view)
+        if view is not None and self._looker:
+            notices += self._look(self._looker, frame, view)
         verdict = Verdict.unchanged(frame.detections, notices)
         if view is None or held:
             return verdict
@@ -90,6 +104,8 @@ class Verifier:
 
         verdict.judged = judged
         verdict.probabilities[judged] = assessment.belief.probabilities
+        if view.looks:
+            verdict.looked[judged] = view.looks.looked
         if self.rescore:
             log_odds = model.rescoring.publish(view, assessment.mode, assessment.belief.support)
             # A score that is not moved keeps its very bits, which converting back would not give.
@@ -103,3 +119,14 @@ class Verifier:
                 verdict.keep[judged] = ~rejected
             verdict.explain = partial(model.method.explain, assessment, cuts, rejected)
         return verdict
+
+    def _look(self, looker: Looker, frame: Frame, view: View) -> list[Notice]:
+        """Give the view its looks. Returns why the frame's image is of no use, if it is not."""
+        fault = image_fault(frame)
+        view.looks = looker.update(view, None if fault else frame.image)
+        if fault or frame.image is None:
+            return [fault] if fault else []
+        failed = list(compress(self.model.classes, looker.check.failed))
+        if not failed:
+            return []
+        return [Blind(tuple(failed) if len(failed) < len(self.model.classes) else ())]

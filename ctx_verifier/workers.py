@@ -24,6 +24,9 @@ class Workers(NamedTuple):
         return list(parallel(delayed(_on_one_core)(step, *call) for call in bar))
 
 
+ONE_WORKER = Workers(jobs=1)
+
+
 def _on_one_core(step: Callable[..., Any], *arguments: Any) -> Any:
     from threadpoolctl import threadpool_limits
 

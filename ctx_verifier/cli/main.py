@@ -23,6 +23,7 @@ COMMANDS = {
     "bag": "turn a KITTI sequence into a ROS 2 bag",
     "inspect": "show what a model holds, and its validation figures",
     "adapt": "fit a model to your camera and detector, without labels",
+    "build": "train an appearance network and a model around it, from a recipe of data sets",
     "retrieve": "find the pairs of boxes that are arranged like a given pair",
 }
 
@@ -30,8 +31,12 @@ COMMANDS = {
 # What to tell a user who lacks a module that only some commands need.
 _ROS = "ROS 2 with vision_msgs: source your ROS, or run `make setup` in the checkout"
 _BAGS = "rosbags and mcap, which apt lacks: pip install 'rosbags>=0.11.9,<0.12' mcap"
+_BUILD = "PyTorch and the Hugging Face client: pip install torch huggingface_hub safetensors"
 _NEEDS = {
     "cv2": "OpenCV: pip install opencv-python-headless, or apt install python3-opencv",
+    "torch": _BUILD,
+    "huggingface_hub": _BUILD,
+    "safetensors": _BUILD,
     "mcap": _BAGS,
     "rosbags": _BAGS,
     "zstandard": _BAGS,

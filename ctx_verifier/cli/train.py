@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import argparse
 import logging
-import re
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ctx_verifier.cli import options
 from ctx_verifier.errors import InputError
@@ -60,11 +59,12 @@ def run(args: argparse.Namespace) -> None:
 
 def _settings(args: argparse.Namespace) -> Settings:
     from ctx_verifier.formats.sources import default_protocol
+    from ctx_verifier.formats.text import read_yaml
     from ctx_verifier.training.settings import Settings
 
     values = {"protocol": default_protocol(args.detections)}
     if args.config:
-        values |= _read_config(args.config)
+        values |= read_yaml(args.config)
     try:
         settings = Settings.from_mapping(values)
     except InputError as error:
@@ -72,26 +72,3 @@ def _settings(args: argparse.Namespace) -> Settings:
     names = ("method", "protocol", "jobs", "max_recall_loss", "score_scale")
     given = {name: value for name in names if (value := getattr(args, name)) is not None}
     return replace(settings, **given, history=settings.history and not args.no_history)
-
-
-def _read_config(path: Path) -> dict[str, Any]:
-    import yaml
-
-    from ctx_verifier.formats.text import read_text
-
-    class Loader(yaml.SafeLoader):
-        """Also reads 1e-3 as a number, which YAML 1.1 takes for text."""
-
-    exponent = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$")
-    Loader.add_implicit_resolver("tag:yaml.org,2002:float", exponent, None)
-    text = read_text(path)
-    try:
-        values = yaml.load(text, Loader)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{path}:{line}: not valid YAML: {error.problem}") from None
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
-        raise InputError(f"{path}: not valid YAML: {error}") from None
-    if not isinstance(values, dict | None):
-        raise InputError(f"{path}:1: settings are `name: value` pairs")
-    return values or {}

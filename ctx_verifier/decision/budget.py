@@ -8,7 +8,7 @@ import numpy as np
 
 from ctx_verifier.arrays import Bools, Floats
 from ctx_verifier.errors import InputError
-from ctx_verifier.evidence.view import View
+from ctx_verifier.evidence.view import MIN_HEIGHT, View
 
 MAX_RECALL_LOSS = 0.2
 KEEP_ALL = -1e4  # A cut below any keep log odds, and still small enough for the solver's integers
@@ -52,6 +52,13 @@ class Budget:
     def unmeasured(self, view: View) -> Bools:
         """The boxes that score lower than any in training, as when a threshold is lowered.
 
-        All of them would fall below the cut, however many real objects that lost.
+        All of them would fall below the cut, however many real objects that lost. So would the
+        boxes without a look, where the others have one: the cut is deeper for what was seen.
         """
-        return view.scores < self.lowest[view.classes]
+        too_low = view.scores < self.lowest[view.classes]
+        return too_low | unseen(view) if view.looks else too_low
+
+
+def unseen(view: View) -> Bools:
+    """(n,) the boxes that no look may count against: those without one, and the small ones."""
+    return ~view.looked | (view.boxes[:, 3] - view.boxes[:, 1] < MIN_HEIGHT)

@@ -144,13 +144,9 @@ class Method:
 
 
 def modes_of(evidence: Sequence[Evidence]) -> tuple[int, ...]:
-    """The modes to fit: with all the inputs that the evidence needs, without each one, with none.
-
-    One more optional input so costs one more mode. A frame that lacks two is judged with none.
-    """
-    optional = sorted({kind.needs for kind in evidence} - {0})
-    everything = reduce(or_, optional, 0)
-    return tuple(dict.fromkeys([everything, *(everything & ~each for each in optional), 0]))
+    """The modes to fit: every set of the optional inputs that the evidence needs, richest first."""
+    everything = reduce(or_, (kind.needs for kind in evidence), 0)
+    return tuple(inputs for inputs in range(everything, -1, -1) if has_inputs(everything, inputs))
 
 
 def mode_for(inputs: int, modes: Sequence[int]) -> int:

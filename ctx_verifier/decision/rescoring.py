@@ -7,6 +7,9 @@ as pruning does, and a raised one starts a ghost. The limits come from the box's
 - A box at that best score, as every new box is, is not lowered; `respond` has the two exceptions.
   An object therefore passes a threshold in the same frame as its raw score does.
 
+Pixels can tell steady junk from a new object, so a look is free of those limits, and moves a score
+either way. See `respond_to_looks` for the limits that it has instead.
+
 Changes are made in strength, in which one step means about as much at every score.
 """
 
@@ -19,9 +22,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ctx_verifier.arrays import Bools, Floats, logit, sigmoid
-from ctx_verifier.evidence.view import PAST, View
+from ctx_verifier.evidence.history import USUAL_STEADINESS, steadiness
+from ctx_verifier.evidence.view import LOOKS, MIN_HEIGHT, PAST, View
 
-MIN_HEIGHT = 25.0  # Pixels. Smaller objects are rarely labelled, so nothing is known of such boxes.
 UNLIMITED = 1e3  # A strength beyond any score's.
 # Raw scores, and the lowest that each is ever published at. Straight lines join them.
 _FLOOR = np.array([[0, 0.3, 0.6, 1], [0, 0.1, 0.51, 0.91]])
@@ -30,6 +33,11 @@ _KNOTS = np.append(np.linspace(-12, 12, 4801), 1e6)
 _MAX_DROPS = _KNOTS - logit(np.interp(sigmoid(_KNOTS), *_FLOOR))
 # The strength of a raw 0.9. Few stacks have a threshold above it, so scores there move freely.
 _HIGH_STRENGTH = float(np.arcsinh(np.log(0.9 / 0.1)))
+
+
+# Strength above the detector's lowest score, over which a fall slows to a halt. Less crowds the
+# lowered boxes at that score, and loses objects at a threshold just above it.
+_LANDING = 0.25
 
 
 class Response(NamedTuple):
@@ -51,14 +59,28 @@ class Response(NamedTuple):
 
 UNCHANGED = Response(0.0, 0.0, 0.0, 0.0, 0.0)
 # For a detector that was not validated. Raising `neutral` loses objects; lowering it adds ghosts.
-_GENERIC = Response(gain=1.2, neutral=0.43, rise_share=0.35, drop_per_gap=0.5, tolerance=UNLIMITED)
+_GENERIC = Response(
+    gain=1.2, neutral=USUAL_STEADINESS, rise_share=0.35, drop_per_gap=0.5, tolerance=UNLIMITED
+)
+_GENERIC_LOOKS = Response(gain=1.0, neutral=0.1, rise_share=0.7, drop_per_gap=0.0, tolerance=0.0)
 
 
 def respond(
     response: Response, raw: Floats, support: Floats, gaps_to_best: Floats, small: Bools
 ) -> Floats:
     """(n,) the log odds to publish for `raw` ones. The `small` boxes keep theirs."""
-    strength, net_support = np.arcsinh(raw), support - response.neutral
+    strength = np.arcsinh(raw)
+    allowed = _within_track(response, strength, support, gaps_to_best)
+    moved = _floored(np.sinh(strength + allowed), raw)
+    # Exactly as it came: rounding must not take a score of 0.7 below a threshold of 0.7.
+    return np.where(small | (allowed == 0), raw, moved)
+
+
+def _within_track(
+    response: Response, strength: Floats, support: Floats, gaps_to_best: Floats
+) -> Floats:
+    """(n,) the change in strength that the support asks for, as far as the track allows it."""
+    net_support = support - response.neutral
     change, above_high = response.gain * net_support, np.maximum(strength - _HIGH_STRENGTH, 0)
 
     rise = np.minimum(np.where(above_high > 0, change, response.rise_share * change), gaps_to_best)
@@ -66,12 +88,52 @@ def respond(
     # and by the evidence against it that goes beyond the tolerance.
     beyond_tolerance = response.gain * np.maximum(-net_support - response.tolerance, 0)
     max_drop = response.drop_per_gap * gaps_to_best + above_high + beyond_tolerance
-    allowed = np.where(change > 0, rise, np.maximum(change, -max_drop))
+    return np.where(change > 0, rise, np.maximum(change, -max_drop))
 
-    floor = raw - np.interp(raw, _KNOTS, _MAX_DROPS)
-    moved = np.maximum(np.sinh(strength + allowed), floor)
-    # Exactly as it came: rounding must not take a score of 0.7 below a threshold of 0.7.
-    return np.where(small | (allowed == 0), raw, moved)
+
+class Seen(NamedTuple):
+    """What `respond_to_looks` takes of n boxes besides their support; each field is (n,).
+
+    steadiness: the part of the support that is history's.
+    lowest: the least log odds that the detector has given the box's class.
+    """
+
+    raw: Floats
+    steadiness: Floats
+    gaps_to_best: Floats
+    lowest: Floats
+    looked: Bools
+    small: Bools
+
+    @classmethod
+    def of(cls, view: View, min_height: float) -> Seen:
+        """Those of a frame."""
+        lowest = view.scores if view.looks is None else view.looks.lowest_scores
+        small = view.shapes.height < min_height
+        return cls(view.scores, steadiness(view), view.gaps_to_best, lowest, view.looked, small)
+
+
+def respond_to_looks(response: Response, seen: Seen, support: Floats) -> Floats:
+    """(n,) the log odds to publish in a frame with looks.
+
+    History's part keeps the limits of the track. The rest moves the boxes that have a look, and the
+    small ones only upwards. Objects that are lowered past a threshold are made up for by those that
+    are raised past it, but none rises from below the detector's own cut-off. So no score falls
+    below the lowest that the detector has given.
+    """
+    strength, lowest = np.arcsinh(seen.raw), np.arcsinh(seen.lowest)
+    by_history = _within_track(_GENERIC, strength, seen.steadiness, seen.gaps_to_best)
+    change = response.gain * (support - seen.steadiness - response.neutral) * seen.looked
+    change = np.where(change > 0, response.rise_share * change, change * ~seen.small)
+    change += by_history * ((seen.steadiness != 0) & ~seen.small & (response.gain > 0))
+    landed = lowest + _LANDING * np.logaddexp(0, (strength + change - lowest) / _LANDING)
+    moved = _floored(np.sinh(landed), seen.raw)
+    return np.where(change > 0, moved, np.where(change < 0, np.minimum(moved, seen.raw), seen.raw))
+
+
+def _floored(moved: Floats, raw: Floats) -> Floats:
+    floored: Floats = np.maximum(moved, raw - np.interp(raw, _KNOTS, _MAX_DROPS))
+    return floored
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,8 +151,11 @@ class Rescoring:
 
     @classmethod
     def generic(cls, modes: Sequence[int], class_count: int) -> Rescoring:
-        """A fixed, mild rescoring for any detector. Without history, it changes nothing."""
-        by_mode = [_GENERIC if inputs & PAST else UNCHANGED for inputs in modes]
+        """A fixed rescoring for any detector. Without history or looks, it changes nothing."""
+        by_mode = [
+            _GENERIC_LOOKS if inputs & LOOKS else _GENERIC if inputs & PAST else UNCHANGED
+            for inputs in modes
+        ]
         responses = np.repeat(np.array(by_mode)[..., None], class_count, axis=2)
         return cls(responses, MIN_HEIGHT, tracked=_GENERIC in by_mode)
 
@@ -102,6 +167,8 @@ class Rescoring:
     def publish(self, view: View, mode: int, support: Floats) -> Floats:
         """(n,) the log odds to publish, on the detector's scale."""
         response = Response(*self.responses[mode].take(view.classes, axis=1))
+        if view.looks:
+            return respond_to_looks(response, Seen.of(view, self.min_height), support)
         gaps_to_best = view.gaps_to_best if self.tracked else np.full(len(view), UNLIMITED)
         return respond(
             response, view.scores, support, gaps_to_best, view.shapes.height < self.min_height

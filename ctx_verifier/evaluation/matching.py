@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctx_verifier.arrays import Bools, Ints
-from ctx_verifier.decision.rescoring import MIN_HEIGHT
+from ctx_verifier.evidence.view import MIN_HEIGHT
 from ctx_verifier.frames import Detections, canonical_class
 from ctx_verifier.geometry import areas, intersections, ious
 from ctx_verifier.recordings import DONT_CARE, Labels

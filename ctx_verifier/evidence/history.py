@@ -39,6 +39,8 @@ FEATURES = (
     Feature("score_above_mean_short", "history", LOW_SCORE, smoothing=-0.25),
     Feature("score_above_mean_long", "history", LOW_SCORE, smoothing=-0.25),
 )
+_SMOOTHING = np.array([feature.smoothing for feature in FEATURES], np.float32)
+USUAL_STEADINESS = 0.43  # Most boxes on objects have more, and most flickering ones less.
 TIME_JUMP = 1.0  # Seconds, either way, after which earlier frames say nothing.
 MEMORY = 0.65  # Seconds without a box after which a track is dropped. More bridges occlusions.
 MAX_TRACKS = 1500  # Bounds time and memory. The tracks that wait for a box go first.
@@ -105,18 +107,20 @@ class _Links(NamedTuple):
 
 
 class History:
-    """The recent boxes of one camera, as tracks."""
+    """The recent boxes of one camera, as tracks. No two tracks ever get the same number."""
 
     def __init__(self) -> None:
+        self._next_number = 0
         self.reset()
 
     def reset(self) -> None:
         """Forget every earlier frame."""
         self._stamp = -np.inf
         self._table: Floats = np.zeros((0, 0), dtype=np.float32)
+        self._numbers: Ints = np.zeros(0, dtype=np.int64)
 
     def update(self, view: View) -> Past | None:
-        """Take in a frame. Returns what its boxes' tracks say; None if it has no usable past."""
+        """Take in a frame, and set its `tracks`. Returns what they say; None without a past."""
         if view.stamp is None:
             return None
         # Rounded, so that stamps from files and from messages give the same answer.
@@ -126,7 +130,10 @@ class History:
             return None
         self._stamp = view.stamp
         boxes = view.shapes.corners + _WIDEN * view.shapes.height
+        unused = np.arange(self._next_number, self._next_number + len(view))
+        self._next_number += len(view)
         if not 0 < step <= TIME_JUMP:
+            view.tracks = self._numbers = unused
             self._table = _start_tracks(view, boxes).table()
             return None
 
@@ -140,6 +147,8 @@ class History:
         waiting[links.track[links.linked]] = False
         both = [current.table(), self._table.compress(waiting, axis=1)]
         self._table = np.concatenate(both, axis=1)[:, :MAX_TRACKS]
+        view.tracks = np.where(links.continues, self._numbers[links.track], unused)
+        self._numbers = np.concatenate([view.tracks, self._numbers[waiting]])[:MAX_TRACKS]
         return Past(_features(current, links, view.shapes), current.best - view.shapes.strength)
 
 
@@ -233,6 +242,14 @@ def _features(tracks: _Tracks, links: _Links, shapes: Shapes) -> Floats:
     ]
     features: Floats = np.concatenate([single, *by_span]).T
     return features
+
+
+def steadiness(view: View) -> Floats:
+    """(n,) what history adds to the smoothed score, in strength."""
+    if view.past is None:
+        return np.zeros(len(view), np.float32)
+    added: Floats = view.past.features.dot(_SMOOTHING)
+    return added
 
 
 @dataclass(frozen=True, eq=False)

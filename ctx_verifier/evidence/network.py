@@ -11,7 +11,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ctx_verifier.arrays import Floats, Pixels
 
@@ -23,7 +22,7 @@ _CONTRAST_FLOOR = 4.0
 ANSWERS = COVERS, FIT, INSIDE = range(3)
 
 
-def crops_of(image: Pixels, boxes: Floats, side: int) -> NDArray[np.uint8]:
+def crops_of(image: Pixels, boxes: Floats, side: int) -> Pixels:
     """(n, side, side, 3) the surroundings of (n, 4) boxes, stretched to squares."""
     import cv2  # Here, as verifying boxes alone must not need it.
 
@@ -36,11 +35,12 @@ def crops_of(image: Pixels, boxes: Floats, side: int) -> NDArray[np.uint8]:
         left, top = (x1 + x2 - width + width / size - 1), (y1 + y2 - height + height / size - 1)
         to_image = np.array([[width / size, 0, left / 2], [0, height / size, top / 2]])
         sampled = cv2.warpAffine(image, to_image, (size, size), None, flags, cv2.BORDER_REPLICATE)
-        crop[:] = sampled if size == side else cv2.resize(sampled, (side, side))
+        sampled = sampled if size == side else cv2.resize(sampled, (side, side))
+        crop[:] = sampled.reshape(side, side, -1)  # Grey goes into all three colours.
     return crops
 
 
-def standardised(crops: NDArray[np.uint8]) -> tuple[Floats, Floats]:
+def standardised(crops: Pixels) -> tuple[Floats, Floats]:
     """Crops with brightness and contrast taken out, and (n,) that contrast in grey levels."""
     values = crops.reshape(len(crops), -1).astype(np.float32)
     values -= values.mean(axis=1, keepdims=True)

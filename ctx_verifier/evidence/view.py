@@ -20,6 +20,7 @@ from ctx_verifier.geometry import intersections
 from ctx_verifier.notices import Notice
 
 DUPLICATE_IOU = 0.5  # Two boxes of one class that overlap this much may show one object.
+MIN_HEIGHT = 25.0  # Pixels. Smaller objects are rarely labelled, so nothing is known of such boxes.
 # The inputs that a frame may lack, as bits. A set of them is their sum.
 PAST, CAMERA, LOOKS = 1, 2, 4
 
@@ -39,6 +40,8 @@ class View:
     camera: None when it is unknown, or is not the one that the model was trained on.
     poses, stamp, scene: as in the frame.
     past: what History says of the boxes; None for a still, and for a drive's first frame.
+    tracks: (n,) the number of each box's track, where History follows the boxes.
+    looks: what the appearance network saw of them; None unless it has seen at least one.
     """
 
     boxes: Floats
@@ -49,6 +52,8 @@ class View:
     stamp: float | None
     scene: Floats | None
     past: Past | None = None
+    tracks: Ints | None = None
+    looks: Looks | None = None
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -56,7 +61,8 @@ class View:
     @property
     def inputs(self) -> int:
         """The set of optional inputs that this frame has."""
-        return PAST * (self.past is not None) + CAMERA * (self.camera is not None)
+        present = self.past is not None, self.camera is not None, self.looks is not None
+        return PAST * present[0] + CAMERA * present[1] + LOOKS * present[2]
 
     @cached_property
     def shapes(self) -> Shapes:
@@ -76,6 +82,11 @@ class View:
         return contacts.box[close], contacts.other[close]
 
     @property
+    def looked(self) -> Bools:
+        """(n,) the boxes that have a look."""
+        return np.zeros(len(self), np.bool_) if self.looks is None else self.looks.looked
+
+    @property
     def gaps_to_best(self) -> Floats:
         """(n,) as in Past. Without one, each box is its track's best."""
         return np.zeros(len(self), np.float32) if self.past is None else self.past.gaps_to_best
@@ -90,6 +101,20 @@ class Past(NamedTuple):
 
     features: Floats
     gaps_to_best: Floats
+
+
+class Looks(NamedTuple):
+    """What the appearance network saw of n boxes, in this frame or lately on their tracks.
+
+    embeddings: (n, d) meaningless where a box is not `looked` at.
+    ages: (n,) seconds since the latest crop.
+    lowest_scores: (n,) the least that this camera's detector has given each box's class so far.
+    """
+
+    embeddings: Floats
+    ages: Floats
+    looked: Bools
+    lowest_scores: Floats
 
 
 class Shapes(NamedTuple):

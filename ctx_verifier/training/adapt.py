@@ -20,7 +20,7 @@ from ctx_verifier.decision.method import Method, mode_for, modes_of
 from ctx_verifier.errors import InputError
 from ctx_verifier.evidence.history import History
 from ctx_verifier.evidence.placement import Placement, horizon_of
-from ctx_verifier.evidence.view import CAMERA, PAST, View, measure_all
+from ctx_verifier.evidence.view import CAMERA, LOOKS, PAST, View, measure_all
 from ctx_verifier.model import Model
 from ctx_verifier.recordings import Recording
 from ctx_verifier.screening import Screen, scale_for_fitting
@@ -55,7 +55,7 @@ def adapt(
     base: a model for any camera and detector; the bundled one when None.
     """
     base = base or Model.bundled()
-    if not isinstance(base.method.combiner, Correction) or base.method.modes[0] != PAST:
+    if not isinstance(base.method.combiner, Correction) or base.method.modes[0] & ~LOOKS != PAST:
         raise InputError("only a `context` model with history and no placement can be adapted")
     frames = [frame for recording in recordings for frame in recording.frames]
     scale, camera = scale_for_fitting(frames, score_scale), common_camera(frames)

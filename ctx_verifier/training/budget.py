@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import stdtrit
 
-from ctx_verifier.arrays import Floats, Ints
+from ctx_verifier.arrays import Bools, Floats, Ints
 from ctx_verifier.decision.budget import KEEP_ALL, MAX_RECALL_LOSS, Budget
 from ctx_verifier.decision.pruning import Problem, prune
+from ctx_verifier.evidence.view import LOOKS, has_inputs
 from ctx_verifier.training.data import Fitted, TrainingSet
 
 # The cuts tried are those that would prune these shares of the boxes that cover an object.
@@ -18,6 +19,7 @@ _CONFIDENCE = 0.95
 _UNSEEN_SPREAD = 0.01
 _UNSEEN_TRACK_LOSS = 0.25  # One imagined track loses this share of its frames, and at least one.
 _FEW_OBJECTS = 50  # A drive with fewer has little weight, as one loss is a large share of it.
+_FEW_OBJECTS_IN_SOURCE = 300  # The same for a source: its losses are a share of at least so many.
 _SCORE_SLACK = 0.1  # Log odds below the lowest training score that still count as measured.
 # The bound is multiplied by this where validation cannot sample what the model will meet: other
 # drives, for blocks of one recording, and another kind of detector, for a model of several sources.
@@ -27,15 +29,13 @@ _EXTRAPOLATION_FACTOR = 3.0
 def fit_budget(fitted: Fitted, data: TrainingSet, default: float) -> Budget:
     """The loss curves of each mode and class. With several sources, the worst one counts."""
     boxes, class_count = data.boxes, len(data.classes)
-    depths = np.array([_depths(each.problem, data) for each in fitted.held_out])
-    losses = np.array(
-        [
-            _losses(each.problem, own, data)
-            for each, own in zip(fitted.held_out, depths, strict=True)
-        ]
-    )
-    if data.folds.by_time or data.folds.several_sources:
-        losses *= _EXTRAPOLATION_FACTOR
+    inputs = np.array([example.view.inputs for example in data.examples])[data.coverage.frames]
+    curves = [
+        # Only frames with looks can show what a cut on looks costs.
+        _curve(held_out.problem, data, has_inputs(inputs, needs & LOOKS), bool(needs & LOOKS))
+        for needs, held_out in zip(fitted.method.modes, fitted.held_out, strict=True)
+    ]
+    depths, losses = map(np.array, zip(*curves, strict=True))
     # A class that had no false box has nothing to spend its budget on.
     false_boxes = np.bincount(boxes.classes[boxes.known & ~boxes.true], minlength=class_count)
     depths[:, false_boxes == 0] = KEEP_ALL
@@ -44,34 +44,50 @@ def fit_budget(fitted: Fitted, data: TrainingSet, default: float) -> Budget:
     return Budget(depths, losses, default, lowest)
 
 
-def _depths(problem: Problem, data: TrainingSet) -> Floats:
-    """(classes, steps) the cuts to try."""
-    coverage, depths = data.coverage, np.full((len(data.classes), len(_SHARES)), KEEP_ALL)
-    for label in np.unique(coverage.classes):
-        covering = coverage.box[data.boxes.classes[coverage.box] == label]
+def _curve(
+    problem: Problem, data: TrainingSet, counted: Bools, with_looks: bool
+) -> tuple[Floats, Floats]:
+    """(classes, steps) the cuts to try, and the bound on the loss of the `counted` targets at each.
+
+    The bound never falls as cuts deepen.
+    """
+    coverage, folds, class_count = data.coverage, data.folds, len(data.classes)
+    depths = np.full((class_count, len(_SHARES)), KEEP_ALL)
+    for label in np.unique(coverage.classes[counted]):
+        covering = coverage.box[(counted & (coverage.classes == label))[coverage.target]]
         depths[label] = np.quantile(problem.energy.linear[covering], _SHARES)
-    return depths
 
-
-def _losses(problem: Problem, depths: Floats, data: TrainingSet) -> Floats:
-    """(classes, steps) the bound on the loss at each depth, never falling as cuts deepen."""
-    coverage, folds = data.coverage, data.folds
-    shape = (len(data.classes), folds.sources.max() + 1, folds.groups.max() + 1)
+    shape = (class_count, folds.sources.max() + 1, folds.groups.max() + 1)
     places = (coverage.classes, folds.sources[coverage.frames], folds.groups[coverage.frames])
     cells = np.ravel_multi_index(places, shape)
 
-    def count(chosen: Ints) -> Ints:
-        return np.bincount(chosen, minlength=int(np.prod(shape))).reshape(shape)
+    def count(chosen: Bools) -> Ints:
+        return np.bincount(cells[chosen], minlength=int(np.prod(shape))).reshape(shape)
 
-    covered, bounds = count(cells), []
-    for cuts in depths.T:
-        lost = coverage.lost(prune(problem, cuts[data.boxes.classes]))
-        bounds.append(_upper_loss(count(cells[lost]), covered).max(axis=1))
-    tracks = np.bincount(coverage.classes, coverage.track_shares, len(data.classes))
+    covered = count(counted)
+    tracks = np.bincount(coverage.classes, coverage.track_shares * counted, class_count)
     objects = np.maximum(covered.sum(axis=(1, 2)), 1)
     unseen_track = np.maximum(_UNSEEN_TRACK_LOSS / np.maximum(tracks, 1), 1 / objects)
-    losses: Floats = np.maximum.accumulate(bounds + unseen_track).T
-    return losses
+    factor = _EXTRAPOLATION_FACTOR if folds.by_time or folds.several_sources else 1.0
+    bounds = []
+    for cuts in depths.T:
+        lost = count(counted & coverage.lost(prune(problem, cuts[data.boxes.classes])))
+        if with_looks and folds.several_sources:
+            bounds.append(_loss_over_cameras(lost, covered) + factor * unseen_track)
+        else:
+            bounds.append(factor * (_upper_loss(lost, covered).max(axis=1) + unseen_track))
+    return depths, np.maximum.accumulate(bounds).T
+
+
+def _loss_over_cameras(lost: Ints, covered: Ints) -> Floats:
+    """(classes,) the bound for looks, of which each source has too few to bound on its own.
+
+    The drives of all sources are one sample. What the worst source lost must fit the budget too.
+    """
+    together = _upper_loss(lost.sum(axis=1, keepdims=True), covered.sum(axis=1, keepdims=True))
+    each = lost.sum(axis=2) / np.maximum(covered.sum(axis=2), _FEW_OBJECTS_IN_SOURCE)
+    bound: Floats = np.maximum(_EXTRAPOLATION_FACTOR * together[:, 0], each.max(axis=1))
+    return bound
 
 
 def _upper_loss(lost: Ints, covered: Ints) -> Floats:

@@ -14,11 +14,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ctx_verifier.arrays import Bools, Floats, sigmoid
-from ctx_verifier.decision.combiner import TREES, Correction, Terms
+from ctx_verifier.decision.budget import unseen
+from ctx_verifier.decision.combiner import CONSTANT, SMOOTHED, TREES, Correction, Terms
 from ctx_verifier.decision.forest import Forest, Objective, fit_forest
 from ctx_verifier.decision.method import Method, mode_for, modes_of
 from ctx_verifier.decision.pruning import DuplicateCoupling
 from ctx_verifier.evidence.calibration import fit_calibration
+from ctx_verifier.evidence.history import USUAL_STEADINESS
+from ctx_verifier.evidence.view import LOOKS, PAST
 from ctx_verifier.training.blend import choose_blend, fit_lines
 from ctx_verifier.training.data import Fitted, HeldOut, TrainingSet
 from ctx_verifier.training.settings import Settings
@@ -64,16 +67,21 @@ def cross_fit(data: TrainingSet, settings: Settings, workers: Workers) -> Fitted
     coupling = None if "mrf" in settings.without else DuplicateCoupling(BETA)
     table = measure(data, settings, coupling, workers)
     modes, fits = modes_of(table.evidence), _plan_fits(data, table)
-    forests, outputs = _fit_forests(table, modes, fits, settings.seed, workers)
+    taught = [_taught_inputs(inputs, data) for inputs in modes]
+    forests, outputs = _fit_forests(table, taught, fits, settings.seed, workers)
 
     boxes, local = data.boxes, _held_out_local(data, table)
-    terms = [
-        Terms(boxes.classes, boxes.scores, local, table.values @ table.smoothing(inputs), own)
-        for inputs, own in zip(modes, outputs, strict=True)
-    ]
-    blends = [
-        choose_blend(own, table.has(inputs), data) for inputs, own in zip(modes, terms, strict=True)
-    ]
+
+    def terms_of(inputs: int, own: Floats) -> Terms:
+        smoothed = table.values @ table.smoothing(inputs)
+        return Terms(boxes.classes, boxes.scores, local, smoothed, own)
+
+    terms, blends = list(map(terms_of, modes, outputs)), []
+    for inputs, learned, own in zip(modes, taught, outputs, strict=True):
+        blend = choose_blend(terms_of(learned, own), table.has(learned), data)
+        if inputs != learned:  # History adds this much to the smoothed score of a usual box.
+            blend[CONSTANT] -= USUAL_STEADINESS * blend[SMOOTHED]
+        blends.append(blend)
     for mode, blend in enumerate(blends):
         if not blend[TREES:].any():  # Trees that no class uses would only cost time in every frame.
             forests[mode], blends[mode] = forests[mode].first_output(), blend[:TREES]
@@ -86,7 +94,16 @@ def cross_fit(data: TrainingSet, settings: Settings, workers: Workers) -> Fitted
         typical=np.median(table.values[boxes.true], axis=0),
     )
     method = Method(table.calibration, table.evidence, combiner, coupling, modes)
-    return Fitted(method, _judge_held_out(combiner, modes, terms, table))
+    return Fitted(method, _judge_held_out(combiner, modes, terms, table, data))
+
+
+def _taught_inputs(inputs: int, data: TrainingSet) -> int:
+    """The inputs that a mode's trees may read.
+
+    A model of several sources has stills of many cameras, and video of few. Trees that read both
+    looks and history would learn from those few alone, so history there only smooths the score.
+    """
+    return inputs & ~PAST if inputs & LOOKS and data.folds.several_sources else inputs
 
 
 def _plan_fits(data: TrainingSet, table: Table) -> list[_Fit]:
@@ -126,16 +143,22 @@ def _held_out_local(data: TrainingSet, table: Table) -> Floats:
 
 def _fit_forests(
     table: Table, modes: Sequence[int], fits: Sequence[_Fit], seed: int, workers: Workers
-) -> tuple[list[Forest], Floats]:
-    """Each mode's final forest, and (modes, 2, n) every box's outputs from a fit without it."""
-    calls = [(table, fit, inputs, inputs == modes[0], seed) for inputs in modes for fit in fits]
-    results = iter(workers.map("fitting", _fit_and_predict, calls))
-    forests, outputs = [], np.zeros((len(modes), 2, len(table.values)))
-    for own_outputs in outputs:
-        for fit in fits:
-            forest, own_outputs[:, fit.test] = next(results)
-        forests.append(forest)
-    return forests, outputs
+) -> tuple[list[Forest], list[Floats]]:
+    """Each mode's final forest, and (2, n) every box's outputs from a fit without it."""
+    # Frames without images are the usual case as much as those with them, so both get every tree.
+    richest = (modes[0], max(inputs for inputs in modes if not inputs & LOOKS))
+    needed = [
+        (inputs, fit)
+        for inputs in dict.fromkeys(modes)
+        for fit in fits
+        if fit is fits[-1] or (fit.test & table.has(inputs & LOOKS)).any()
+    ]
+    calls = [(table, fit, inputs, inputs in richest, seed) for inputs, fit in needed]
+    forests, outputs = {}, {inputs: np.zeros((2, len(table.values))) for inputs in modes}
+    results = workers.map("fitting", _fit_and_predict, calls)
+    for (inputs, fit), (forest, predicted) in zip(needed, results, strict=True):
+        forests[inputs], outputs[inputs][:, fit.test] = forest, predicted
+    return [forests[inputs] for inputs in modes], [outputs[inputs] for inputs in modes]
 
 
 def _fit_and_predict(
@@ -178,7 +201,11 @@ def _fit_and_predict(
 
 
 def _judge_held_out(
-    combiner: Correction, modes: Sequence[int], terms: Sequence[Terms], table: Table
+    combiner: Correction,
+    modes: Sequence[int],
+    terms: Sequence[Terms],
+    table: Table,
+    data: TrainingSet,
 ) -> list[HeldOut]:
     """The steps of `Method.assess` that follow the forest, for all the boxes at once."""
     beliefs = [
@@ -191,5 +218,11 @@ def _judge_held_out(
         mode = np.array([mode_for(each, modes) for each in available])[index]
         support = np.choose(mode, [belief.support for belief in beliefs])
         keep_log_odds = np.choose(mode, [belief.keep_log_odds for belief in beliefs])
-        held_out.append(HeldOut(support, table.pairwise.with_unary(terms[0].local, keep_log_odds)))
+        spared = _unseen(data) & table.has(LOOKS) if inputs & LOOKS else False
+        problem = table.pairwise.with_unary(terms[0].local, keep_log_odds, spared)
+        held_out.append(HeldOut(support, problem))
     return held_out
+
+
+def _unseen(data: TrainingSet) -> Bools:
+    return np.concatenate([unseen(example.view) for example in data.examples])

@@ -10,6 +10,7 @@ import numpy as np
 
 from ctx_verifier.arrays import Bools, Floats, Ints, Pixels
 from ctx_verifier.evaluation.matching import COVER_IOU
+from ctx_verifier.evidence.looks import MIN_CROP_HEIGHT
 from ctx_verifier.evidence.network import COVERS, FIT, INSIDE, crops_of
 from ctx_verifier.frames import Detections, canonical_class
 from ctx_verifier.geometry import areas, intersections, ious
@@ -21,7 +22,6 @@ _FAMILIES = (
     ("pedestrian", "person_sitting", "cyclist", "rider"),
 )
 _UNSPECIFIED = (DONT_CARE, "misc")  # Labels of what may be anything.
-_MIN_HEIGHT = 20  # Pixels. A little under that of the boxes that are looked at.
 # The crops of each image. Decoding it costs as much as learning from about ten.
 _DETECTED, _LABELLED, _RANDOM = 18, 14, 6
 # Standard deviations of a box's shift, as a share of its size, and of the log of its size.
@@ -124,14 +124,14 @@ def _sample_boxes(
     height, width = image.shape[:2]
 
     def pick(boxes: Floats, allowed: Bools, count: int) -> Ints:
-        rows = np.flatnonzero(allowed & (boxes[:, 3] - boxes[:, 1] >= _MIN_HEIGHT))
+        rows = np.flatnonzero(allowed & (boxes[:, 3] - boxes[:, 1] >= MIN_CROP_HEIGHT))
         # At most three crops of a box, so that an image of one object does not outweigh a street.
         return rng.permutation(np.tile(rows, 3))[:count]
 
     detected = pick(detections.boxes, np.isfinite(areas(detections.boxes)), _DETECTED)
     visible = ~np.isin([canonical_class(name) for name in labels.classes], _UNSPECIFIED)
     labelled = pick(labels.boxes, visible, _LABELLED)
-    tall = np.exp(rng.uniform(np.log(_MIN_HEIGHT), np.log(height), _RANDOM))
+    tall = np.exp(rng.uniform(np.log(MIN_CROP_HEIGHT), np.log(height), _RANDOM))
     sizes = np.column_stack([tall * np.exp(rng.normal(-0.2, 0.6, _RANDOM)), tall])
     centres = rng.random((_RANDOM, 2)) * (width, height)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +14,15 @@ from ctx_verifier.decision.method import Method
 from ctx_verifier.decision.pruning import Problem
 from ctx_verifier.errors import InputError
 from ctx_verifier.evaluation.matching import IGNORED, TRUE, covers, match
+from ctx_verifier.evidence.appearance import Appearance
 from ctx_verifier.evidence.examples import Boxes, Example
 from ctx_verifier.evidence.history import History
+from ctx_verifier.evidence.looks import Looker
 from ctx_verifier.frames import Camera, Frame
 from ctx_verifier.recordings import Recording
-from ctx_verifier.screening import Screen
+from ctx_verifier.screening import Screen, image_fault
 from ctx_verifier.training.folds import Folds, make_folds
+from ctx_verifier.workers import ONE_WORKER, Workers
 
 _FRAMES_PER_TRACK = 25  # Assumed for video whose labels have no track ids.
 
@@ -28,6 +32,7 @@ class TrainingSet:
     """Everything that fitting reads. Arrays over boxes follow the order of `examples`.
 
     rules: the scoring rules that call a box true or false, `driving` or `voc`.
+    appearance: what gave the examples their looks; None if they have none.
     """
 
     recordings: Sequence[Recording]
@@ -37,24 +42,39 @@ class TrainingSet:
     boxes: Boxes
     coverage: Coverage
     folds: Folds
+    appearance: Appearance | None = None
 
     @classmethod
     def of(
-        cls, recordings: Sequence[Recording], classes: tuple[str, ...], score_scale: str, rules: str
+        cls,
+        recordings: Sequence[Recording],
+        classes: tuple[str, ...],
+        score_scale: str,
+        rules: str,
+        appearance: Appearance | None = None,
+        workers: Workers = ONE_WORKER,
     ) -> TrainingSet:
-        """Match the boxes with the labels, and split the frames into folds."""
-        examples = [
-            example
+        """Match the boxes with the labels, look at them, and split the frames into folds."""
+        calls = [
+            (recording, drive, classes, score_scale, rules, appearance)
             for drive, recording in enumerate(recordings)
-            for example in examples_of(recording, drive, classes, score_scale, rules)
         ]
+        # Without images, sending the frames to other processes takes longer than the work.
+        runs = (
+            workers.map("looking", examples_of, calls)
+            if appearance
+            else starmap(examples_of, calls)
+        )
+        examples = list(chain.from_iterable(runs))
+        if not any(example.view.looks for example in examples):
+            appearance = None
         folds, boxes = make_folds(examples, recordings), Boxes.of(examples)
         if not boxes.true.any():
             raise InputError(
                 "the labels match no detections: no box lies on an object of its class"
             )
         coverage = Coverage.of(examples, len(classes))
-        return cls(recordings, classes, rules, examples, boxes, coverage, folds)
+        return cls(recordings, classes, rules, examples, boxes, coverage, folds, appearance)
 
 
 class HeldOut(NamedTuple):
@@ -72,17 +92,27 @@ class Fitted(NamedTuple):
 
 
 def examples_of(
-    recording: Recording, drive: int, classes: Sequence[str], score_scale: str, rules: str
+    recording: Recording,
+    drive: int,
+    classes: Sequence[str],
+    score_scale: str,
+    rules: str,
+    appearance: Appearance | None = None,
 ) -> list[Example]:
     """The labelled frames that hold something to judge, with the history of all frames."""
     screen, history = Screen(classes, score_scale), History()
+    looker = Looker(appearance) if appearance else None
+    frames = recording.frames_with_images() if looker else recording.frames
     examples = []
-    for frame, labels in zip(recording.frames, recording.labels or (), strict=True):
+    for frame, labels in zip(frames, recording.labels or (), strict=True):
         view, judged, *_ = screen(frame)
         if view is None:
             continue
         # On a copy, so that the measures that a view caches are not sent to every worker.
-        view.past = history.update(replace(view))
+        copy = replace(view)
+        view.past = copy.past = history.update(copy)
+        if looker:
+            view.looks = looker.update(copy, None if image_fault(frame) else frame.image)
         if labels is not None:
             outcomes, _ = match(frame.detections, labels, rules)
             covered = covers(frame.detections, labels)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
@@ -11,16 +12,17 @@ import numpy as np
 from ctx_verifier.arrays import Bools, Floats, Ints, logit
 from ctx_verifier.decision.method import mode_for
 from ctx_verifier.decision.rescoring import (
-    MIN_HEIGHT,
     UNCHANGED,
     UNLIMITED,
     Rescoring,
     Response,
+    Seen,
     respond,
+    respond_to_looks,
 )
 from ctx_verifier.evaluation.downstream import THRESHOLDS
 from ctx_verifier.evaluation.metrics import false_boxes_at_equal_recall
-from ctx_verifier.evidence.view import PAST, has_inputs
+from ctx_verifier.evidence.view import LOOKS, MIN_HEIGHT, PAST, has_inputs
 from ctx_verifier.training.data import Fitted, TrainingSet
 
 # The candidates, boldest first. See Response for what each field does.
@@ -45,18 +47,23 @@ _MIN_OBJECTS = 100  # A class with fewer cannot show that rescoring is safe, and
 
 
 class _Inputs(NamedTuple):
-    """What `respond` takes of each box."""
+    """What one mode's rescoring takes of each box."""
 
-    raw: Floats
+    seen: Seen
     support: Floats
-    gaps_to_best: Floats
-    small: Bools
+    with_looks: bool
 
     def select(self, rows: Ints) -> _Inputs:
         """Those of some boxes."""
-        return _Inputs(
-            self.raw[rows], self.support[rows], self.gaps_to_best[rows], self.small[rows]
-        )
+        seen = Seen._make(field[rows] for field in self.seen)
+        return _Inputs(seen, self.support[rows], self.with_looks)
+
+    def published(self, response: Response) -> Floats:
+        """Their log odds under a response."""
+        seen = self.seen
+        if self.with_looks:
+            return respond_to_looks(response, seen, self.support)
+        return respond(response, seen.raw, self.support, seen.gaps_to_best, seen.small)
 
 
 def fit_rescoring(fitted: Fitted, data: TrainingSet) -> tuple[Rescoring, Floats]:
@@ -67,9 +74,10 @@ def fit_rescoring(fitted: Fitted, data: TrainingSet) -> tuple[Rescoring, Floats]
     boxes, modes, tracked = data.boxes, fitted.method.modes, fitted.method.uses_history
     views = [example.view for example in data.examples]
     min_height = MIN_HEIGHT if data.rules == "driving" else 0.0
-    small = np.concatenate([view.boxes[:, 3] - view.boxes[:, 1] < min_height for view in views])
-    with_past = np.concatenate([view.gaps_to_best for view in views])
-    without_past = np.full(len(small), 0.0 if tracked else UNLIMITED)
+    seen = Seen(
+        *map(np.concatenate, zip(*(Seen.of(replace(v), min_height) for v in views), strict=True))
+    )
+    without_past = np.full(len(seen.raw), 0.0 if tracked else UNLIMITED)
     available = np.array([view.inputs for view in views])[boxes.frames]
     own_mode = np.array([mode_for(view.inputs, modes) for view in views])[boxes.frames]
 
@@ -77,15 +85,20 @@ def fit_rescoring(fitted: Fitted, data: TrainingSet) -> tuple[Rescoring, Floats]
     responses = Rescoring.generic(modes, len(data.classes)).responses
     published = boxes.scores.copy()
     for mode, (needs, held_out) in enumerate(zip(modes, fitted.held_out, strict=True)):
-        inputs = _Inputs(
-            boxes.scores, held_out.support, with_past if needs & PAST else without_past, small
+        own = (
+            seen
+            if needs & PAST
+            else seen._replace(steadiness=0 * seen.raw, gaps_to_best=without_past)
         )
+        inputs = _Inputs(own, held_out.support, bool(needs & LOOKS))
         if not data.folds.several_sources:
             for label in range(len(data.classes)):
-                own = _ClassBoxes.of((boxes.classes == label) & has_inputs(available, needs), data)
-                responses[mode, :, label] = _choose(own, inputs, tracked, data.folds.by_time)
+                chosen = _ClassBoxes.of(
+                    (boxes.classes == label) & has_inputs(available, needs), data
+                )
+                responses[mode, :, label] = _choose(chosen, inputs, tracked, data.folds.by_time)
         response = Response(*responses[mode][:, boxes.classes])
-        published = np.where(own_mode == mode, respond(response, *inputs), published)
+        published = np.where(own_mode == mode, inputs.published(response), published)
     return Rescoring(responses, min_height, tracked), published
 
 
@@ -94,17 +107,24 @@ def _choose(boxes: _ClassBoxes, everything: _Inputs, tracked: bool, few_drives: 
     if len(boxes.starts) < _MIN_OBJECTS:
         return UNCHANGED
     inputs = everything.select(boxes.rows)
-    objects = boxes.objects(inputs.raw)
+    raw = inputs.seen.raw
+    objects = boxes.objects(raw)
     least_objects = (1 - _MAX_LOSS) * objects * (objects >= _MIN_PASSING * len(boxes.starts))
-    most_phantoms = _MAX_PHANTOM_RATIO * boxes.phantoms(inputs.raw).sum()
-    most_false = _MAX_FALSE_RATIO * boxes.false_boxes(inputs.raw)
-    for response in _candidates(inputs.support[boxes.covering], tracked, few_drives):
-        published = respond(response, *inputs)
+    most_phantoms = _MAX_PHANTOM_RATIO * boxes.phantoms(raw).sum()
+    most_false = _MAX_FALSE_RATIO * boxes.false_boxes(raw)
+    if inputs.with_looks:
+        candidates = _candidates_for_looks(
+            (inputs.support - inputs.seen.steadiness)[boxes.covering]
+        )
+    else:
+        candidates = _candidates(inputs.support[boxes.covering], tracked, few_drives)
+    for response in candidates:
+        published = inputs.published(response)
         if (
             np.all(boxes.objects(published) >= least_objects)
             and boxes.phantoms(published).sum() <= most_phantoms
             and boxes.false_boxes(published) < most_false
-            and boxes.on_time(inputs.raw, published) >= _MIN_ON_TIME
+            and boxes.on_time(raw, published) >= _MIN_ON_TIME
         ):
             return response
     return UNCHANGED
@@ -117,6 +137,12 @@ def _candidates(support_on_objects: Floats, tracked: bool, few_drives: bool) -> 
     tolerances = (UNLIMITED,) if few_drives or not tracked else _TOLERANCES
     for gain, neutral, rise_share, tolerance in product(_GAINS, neutrals, _RISE_SHARES, tolerances):
         yield Response(gain, neutral, rise_share, _DROP_PER_GAP, tolerance)
+
+
+def _candidates_for_looks(support_on_objects: Floats) -> Iterator[Response]:
+    neutrals = np.quantile(support_on_objects, _LOWERED_SHARES).tolist()
+    for gain, neutral, rise_share in product(_GAINS, neutrals, _RISE_SHARES):
+        yield Response(gain, neutral, rise_share, 0.0, 0.0)
 
 
 class _ClassBoxes(NamedTuple):

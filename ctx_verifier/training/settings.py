@@ -14,7 +14,16 @@ from ctx_verifier.screening import SCORE_SCALES
 
 METHODS = ("context", "cautious", "mrf")
 PROTOCOLS = ("driving", "kitti", "voc", "coco")
-INGREDIENTS = ("relational", "layout", "placement", "overlap", "cross_class", "history", "mrf")
+INGREDIENTS = (
+    "relational",
+    "layout",
+    "placement",
+    "overlap",
+    "cross_class",
+    "history",
+    "appearance",
+    "mrf",
+)
 
 
 @dataclass(frozen=True)

@@ -12,15 +12,16 @@ import numpy as np
 from ctx_verifier.arrays import Bools, Floats, Ints
 from ctx_verifier.decision.pruning import Coupling, Problem, join
 from ctx_verifier.evaluation.matching import objects
+from ctx_verifier.evidence.appearance import Appearance
 from ctx_verifier.evidence.calibration import TREND_SHARE, Calibration, fit_calibration
 from ctx_verifier.evidence.examples import Boxes, Example
 from ctx_verifier.evidence.history import TrackEvidence
 from ctx_verifier.evidence.layout import Layout
 from ctx_verifier.evidence.overlap import Overlap
 from ctx_verifier.evidence.placement import Placement, horizon_of
-from ctx_verifier.evidence.view import Evidence, Feature, has_inputs, measure_all
+from ctx_verifier.evidence.view import DUPLICATE_IOU, Evidence, Feature, has_inputs, measure_all
 from ctx_verifier.evidence.vote import InvariantVote, fit_invariant_vote
-from ctx_verifier.geometry import areas, intersections
+from ctx_verifier.geometry import areas, intersections, ious
 from ctx_verifier.training.data import TrainingSet
 from ctx_verifier.training.settings import Settings
 from ctx_verifier.workers import Workers
@@ -109,7 +110,7 @@ class _Rows(NamedTuple):
 def measure(
     data: TrainingSet, settings: Settings, coupling: Coupling | None, workers: Workers
 ) -> Table:
-    """Fit the calibration and the vote for each split, and measure its test frames with them."""
+    """Fit what learns from labels for each split, and measure its test frames with that."""
     examples, folds = data.examples, data.folds
     # Detectors differ, so the bends of their pooled calibration say nothing of the next one.
     trend_share = 1.0 if folds.several_sources else TREND_SHARE
@@ -119,19 +120,21 @@ def measure(
         for subset in subsets
     ]
     calibrations, votes = zip(*workers.map("calibrating", _fit_local, fits), strict=True)
+    looks = _fit_appearance(data, subsets, workers)
+    learned = [(vote, *appearance) for vote, appearance in zip(votes, looks, strict=True)]
 
     fixed = _fixed_evidence(data, settings)
     split_of = np.argmax([split.test for split in folds.splits], axis=0).tolist()
     runs = groupby(zip(examples, split_of, strict=True), lambda pair: (pair[0].drive, pair[1]))
     calls = [
-        ([example for example, _ in run], calibrations[split], (*fixed, votes[split]), coupling)
+        ([example for example, _ in run], calibrations[split], (*fixed, *learned[split]), coupling)
         for (_, split), run in runs
     ]
     rows = _concatenate(workers.map("measuring", _measure_frames, calls))
     sources = folds.sources[data.boxes.frames]
     return Table(
         calibration=calibrations[-1],
-        evidence=(*fixed, votes[-1]),
+        evidence=(*fixed, *learned[-1]),
         split_calibrations=calibrations[:-1],
         local=rows.local,
         values=rows.values,
@@ -162,6 +165,38 @@ def _fit_local(
 ) -> tuple[Calibration, InvariantVote]:
     calibration = fit_calibration(*Boxes.of(examples).labelled(), class_count, trend_share)
     return calibration, fit_invariant_vote(examples, class_count, seed)
+
+
+def _fit_appearance(
+    data: TrainingSet, subsets: Sequence[Sequence[Example]], workers: Workers
+) -> list[list[Appearance]]:
+    """For each subset of the examples its appearance evidence, or none if nothing was looked at."""
+    if data.appearance is None:
+        return [[] for _ in subsets]
+    boxes = data.boxes
+    # No budget can be measured for a class that no image shows.
+    seen = np.bincount(boxes.classes[boxes.looked], minlength=len(data.classes)) > 0
+    appearance = replace(data.appearance, readout=data.appearance.readout * seen[:, None])
+    if data.folds.several_sources and appearance.known[seen].all():
+        return [[appearance] for _ in subsets]  # Its answers hold for any detector as they are.
+    calls = [(appearance, subset) for subset in subsets]
+    return [[each] for each in workers.map("learning looks", _learn_looks, calls)]
+
+
+def _learn_looks(appearance: Appearance, examples: Sequence[Example]) -> Appearance:
+    """From true boxes and false ones. A duplicate is left out, as it looks just like a true box."""
+    parts = []
+    for example in examples:
+        if looks := example.view.looks:
+            view, true = example.view, example.true
+            is_copy = (ious(view.boxes, view.boxes[true]) >= DUPLICATE_IOU) & (
+                view.classes[:, None] == view.classes[true]
+            )
+            rows = looks.looked & (true | example.known & ~is_copy.any(axis=1))
+            parts.append((looks.embeddings[rows], view.classes[rows], true[rows]))
+    if not parts:
+        return appearance
+    return appearance.fitted(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _measure_frames(

@@ -14,7 +14,9 @@ from ctx_verifier.decision.pruning import join, prune
 from ctx_verifier.errors import InputError
 from ctx_verifier.evaluation.label_check import check_labels
 from ctx_verifier.evaluation.matching import BOX_RULES
+from ctx_verifier.evidence.appearance import Appearance
 from ctx_verifier.evidence.examples import Example
+from ctx_verifier.evidence.network import Network
 from ctx_verifier.evidence.view import CAMERA, CannotJudgeError
 from ctx_verifier.frames import canonical_class
 from ctx_verifier.model import Model, fingerprint
@@ -28,22 +30,32 @@ from ctx_verifier.training.data import Fitted, HeldOut, TrainingSet, common_came
 from ctx_verifier.training.rescoring import fit_rescoring
 from ctx_verifier.training.settings import Settings
 from ctx_verifier.training.validation import training_warnings, validation_figures
-from ctx_verifier.workers import Workers
+from ctx_verifier.workers import ONE_WORKER, Workers
 
 Fit = Callable[[Sequence[Example]], Method]
 
 
 def train(
-    recordings: Sequence[Recording], settings: Settings | None = None, *, progress: bool = False
+    recordings: Sequence[Recording],
+    settings: Settings | None = None,
+    *,
+    network: Model | Network | None = None,
+    progress: bool = False,
 ) -> Model:
-    """Fit a model to labelled recordings. It knows the classes that are detected and labelled."""
-    settings = settings or Settings()
-    frames = [frame for recording in recordings for frame in recording.frames]
-    classes, scale = _classes(recordings), scale_for_fitting(frames, settings.score_scale)
-    check_labels(recordings)
-    data = TrainingSet.of(recordings, classes, scale, BOX_RULES[settings.protocol])
+    """Fit a model to labelled recordings. It knows the classes that are detected and labelled.
 
-    fitted = _cross_fit(data, settings, Workers(settings.jobs, progress))
+    network: for recordings with images, the model whose appearance network to use; the bundled one
+        when None. The new model holds a copy, and so takes on its licence.
+    """
+    settings = settings or Settings()
+    workers = Workers(settings.jobs, progress)
+    frames = [frame for recording in recordings for frame in recording.frames]
+    has_images = any(run.images for run in recordings) or any(f.image is not None for f in frames)
+    looks = has_images and settings.method == "context" and "appearance" not in settings.without
+    network = (network or Model.bundled()) if looks else None
+    data, scale = training_set(recordings, settings, _network_of(network), workers)
+
+    fitted = _cross_fit(data, settings, workers)
     budget = fit_budget(fitted, data, settings.max_recall_loss)
     rescoring, published = fit_rescoring(fitted, data)
 
@@ -57,10 +69,35 @@ def train(
         "validation": {"folds": data.folds.description, "figures": figures},
         "warnings": training_warnings(data, figures, settings.method, budget, rescoring),
     }
+    if data.appearance and isinstance(network, Model) and "licence" in network.info:
+        info["licence"] = network.info["licence"]
     # The papers' methods always read pixel positions; the default one only through placement.
     tied_to_camera = settings.method != "context" or fitted.method.modes[0] & CAMERA
     camera = common_camera(frames) if tied_to_camera else None
-    return Model(classes, scale, camera, fitted.method, budget, rescoring, info)
+    return Model(data.classes, scale, camera, fitted.method, budget, rescoring, info)
+
+
+def training_set(
+    recordings: Sequence[Recording],
+    settings: Settings,
+    network: Network | None = None,
+    workers: Workers = ONE_WORKER,
+) -> tuple[TrainingSet, str]:
+    """Check the recordings, and match their boxes. Also returns their score scale."""
+    frames = [frame for recording in recordings for frame in recording.frames]
+    classes, scale = _classes(recordings), scale_for_fitting(frames, settings.score_scale)
+    check_labels(recordings)
+    appearance = Appearance.of(network, classes) if network else None
+    rules = BOX_RULES[settings.protocol]
+    return TrainingSet.of(recordings, classes, scale, rules, appearance, workers), scale
+
+
+def _network_of(given: Model | Network | None) -> Network | None:
+    if not isinstance(given, Model):
+        return given
+    if given.appearance is None:
+        raise InputError("the model that is to give its network has none; `build` makes one")
+    return given.appearance.network
 
 
 def _classes(recordings: Sequence[Recording]) -> tuple[str, ...]:
