@@ -8,10 +8,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
-from ctx_verifier.arrays import Bools, Floats, logit, sigmoid
+from ctx_verifier.arrays import Bools, Floats, Ints, logit, sigmoid
 from ctx_verifier.decision.method import Belief, Combiner, Method
 from ctx_verifier.decision.pruning import Coupling, Problem, join
 from ctx_verifier.decision.qpbo import Energy, minimise
@@ -25,6 +26,8 @@ from ctx_verifier.reasons import MISFIT
 
 # Smaller scene probabilities count as zero, which keeps the SVM's training matrix sparse.
 FAINTEST_SCENE = 0.002
+# The factors on them that are tried. A smaller one holds their many weights closer to zero.
+_SCENE_SCALES = (0.03, 0.1, 0.3, 1.0)
 BETAS = (0.0, 0.125, 0.25, 0.5, 1.0, 2.0, 4.0)  # The weights of the pairwise terms that are tried.
 _LOSSES = np.array([0.01, 0.02, 0.05, 0.1])  # Shares of true windows at which betas are compared.
 _TUNING_PAIRS = 400_000  # Frames are thinned to about this many pairs for that.
@@ -140,7 +143,7 @@ def fit(examples: Sequence[Example], class_count: int, options: MrfSettings, see
     cases = zip(unseen, examples, local, strict=True)
     windows = np.concatenate([model.measure(each.view, own) for model, each, own in cases])
     features = np.column_stack([odds, windows])
-    svm = _fit_svm(features, scenes, boxes, class_count, options.svm_c)
+    svm = _fit_svm(features, scenes, boxes, third, class_count, options.svm_c)
     beta = options.beta
     if beta is None:
         beta = _tune_beta(examples, unseen, local, boxes, odds)
@@ -166,7 +169,7 @@ def _contenders(odds: Floats, boxes: Boxes) -> Bools:
 
 
 def _fit_svm(
-    features: Floats, scenes: Floats, boxes: Boxes, class_count: int, cost: float
+    features: Floats, scenes: Floats, boxes: Boxes, third: Ints, class_count: int, cost: float
 ) -> SvmRescorer:
     """One SVM. A scene favours some classes over others, so it has weights for each class."""
     from scipy import sparse
@@ -178,11 +181,31 @@ def _fit_svm(
     columns = strong.col + boxes.classes[known][strong.row] * scenes.shape[1]
     shape = (known.sum(), class_count * scenes.shape[1])
     by_class = sparse.csr_matrix((strong.data, (strong.row, columns)), shape=shape)
-    design = sparse.hstack([sparse.csr_matrix((features[known] - middle) / spread), by_class])
-    svm = LinearSVC(C=cost, dual=False).fit(design, boxes.true[known])
+    windows, true = sparse.csr_matrix((features[known] - middle) / spread), boxes.true[known]
+    svm, parts = LinearSVC(C=cost, dual=False), third[boxes.frames[known]]
+
+    def design(scale: float) -> Any:
+        return sparse.hstack([windows, scale * by_class], format="csr")
+
+    scale = 1.0
+    if scenes.size:
+        scale = min(_SCENE_SCALES, key=lambda each: _held_out_loss(svm, design(each), true, parts))
+    svm.fit(design(scale), true)
     weights = svm.coef_[0, :width] / spread
-    scene_weights = svm.coef_[0, width:].reshape(class_count, scenes.shape[1])
+    scene_weights = scale * svm.coef_[0, width:].reshape(class_count, scenes.shape[1])
     return SvmRescorer(weights, scene_weights, float(svm.intercept_[0] - weights @ middle))
+
+
+def _held_out_loss(svm: Any, design: Any, true: Bools, parts: Ints) -> float:
+    """The SVM's squared hinge loss on each part of the windows, when fitted on the others."""
+    loss = 0.0
+    for part in np.unique(parts):
+        held = parts == part
+        if len(np.unique(true[~held])) == 2:
+            decision = svm.fit(design[~held], true[~held]).decision_function(design[held])
+            margins = np.where(true[held], decision, -decision)
+            loss += float(np.square(np.maximum(1 - margins, 0)).sum())
+    return loss
 
 
 def _tune_beta(

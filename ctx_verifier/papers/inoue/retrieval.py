@@ -60,6 +60,8 @@ def retrieve(
     """
     describe = _Describer(method, screen)
     asked = recordings[query.recording].frames[query.frame]
+    if scene_weight and asked.scene is None:
+        raise InputError("a scene weight above 0 needs the scene probabilities of the query")
     windows = describe(asked)
     rows = [] if windows is None else windows.rows.tolist()
     if windows is None or query.first == query.second or not {*query[2:]} <= {*rows}:
@@ -80,8 +82,10 @@ def retrieve(
         if allowed.any():
             gaps = np.linalg.norm(windows.relations[:, allowed] - wanted[:, None], axis=0)
             distance = (1 - scene_weight) * float(gaps.min())
-            if scene_weight:
-                distance += scene_weight * _scene_distance(asked, frame)
+            if scene_weight and asked.scene is not None:
+                if frame.scene is None:  # Its image is missing.
+                    continue
+                distance += scene_weight * float(np.linalg.norm(asked.scene - frame.scene))
             best = windows.rows[np.argwhere(allowed)[gaps.argmin()]]
             hits.append(Hit(distance, Pair(*place, *best.tolist())))
     return sorted(hits)
@@ -91,12 +95,6 @@ def _frames(recordings: Sequence[Recording]) -> Iterator[tuple[tuple[int, int], 
     for drive, recording in enumerate(recordings):
         for index, frame in enumerate(recording.frames):
             yield (drive, index), frame
-
-
-def _scene_distance(query: Frame, target: Frame) -> float:
-    if query.scene is None or target.scene is None:
-        raise InputError("a scene weight above 0 needs the scene probabilities of every frame")
-    return float(np.linalg.norm(query.scene - target.scene))
 
 
 class _Describer:
