@@ -2,6 +2,8 @@
 
 Each runs as a whole process, so start-up, reading and writing count. The baseline is a process
 that only imports NumPy. Real time is the length of the drives, up to their last box.
+
+With $CTX_IMAGES, it also times `verify --images` beside a process that only decodes those images.
 """
 
 import argparse
@@ -12,6 +14,13 @@ import tempfile
 from pathlib import Path
 
 from bag import COMMAND, HERE, measure
+
+TARGET = 2  # for verifying with images, as a multiple of decoding them
+DECODE = """
+import pathlib, sys, cv2
+for path in pathlib.Path(sys.argv[1]).iterdir():
+    cv2.imread(str(path))
+"""
 
 
 def seconds_of_drives(folder, fps):
@@ -40,15 +49,32 @@ def cases(data, out):
     yield "evaluate yolox", ["evaluate", yolox, kitti / "label_02", "--model", "bundled"], None
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    data = os.environ.get("CTX_DATA", HERE.parent.parent / "shared/data")
-    parser.add_argument("--data", type=Path, default=data, help="default: $CTX_DATA")
-    parser.add_argument("--rounds", type=int, default=3)
-    args = parser.parse_args()
+def image_cases(root):
+    """Each case's name, its detections with their options, and its folder of images."""
+    bdd, kitti = root / "bdd100k", root / "kitti-object"
+    for detector in ("yolox-nano", "nanodet"):
+        coco = [bdd / f"detections/{detector}.json", "--image-info", bdd / "instances.json"]
+        yield f"bdd100k, {detector}", coco, bdd / "images"
+        yield f"kitti-object, {detector}", [kitti / "detections" / detector], kitti / "image_2"
 
+
+def time_images(root, rounds):
+    """The two take turns, so that a busy machine slows both."""
+    print("| Images | Verify, s | Decode, s | Ratio | Target | MB |\n|---|---|---|---|---|---|")
+    for name, words, images in image_cases(root):
+        runs = []
+        for _ in range(rounds):
+            with tempfile.TemporaryDirectory() as out:
+                decode, _ = measure(sys.executable, "-c", DECODE, images)
+                ours, megabytes = measure(*COMMAND, "verify", *words, "--images", images, "-o", out)
+            runs.append((ours, decode, ours / decode, megabytes))
+        ours, decode, ratio, megabytes = map(statistics.median, zip(*runs, strict=True))
+        print(f"| {name} | {ours:.1f} | {decode:.1f} | {ratio:.2f} | {TARGET} | {megabytes:.0f} |")
+
+
+def time_boxes(data, rounds):
     def median(*command):
-        runs = [measure(*command) for _ in range(args.rounds)]
+        runs = [measure(*command) for _ in range(rounds)]
         return [statistics.median(column) for column in zip(*runs, strict=True)]
 
     baseline, _ = median(sys.executable, "-c", "import numpy")
@@ -56,12 +82,28 @@ def main():
         "| Command | Seconds | Times the baseline | MB | Times real time |\n|---|---|---|---|---|"
     )
     with tempfile.TemporaryDirectory() as out:
-        for name, words, length in cases(args.data, Path(out)):
+        for name, words, length in cases(data, Path(out)):
             seconds, megabytes = median(*COMMAND, *words)
             speed = f"{length / seconds:.0f}" if length else ""
             print(
                 f"| {name} | {seconds:.2f} | {seconds / baseline:.1f} | {megabytes:.0f} | {speed} |"
             )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    data = os.environ.get("CTX_DATA", HERE.parent.parent / "shared/data")
+    parser.add_argument("--data", type=Path, default=data, help="default: $CTX_DATA")
+    images = os.environ.get("CTX_IMAGES")
+    parser.add_argument("--images", type=Path, default=images, help="default: $CTX_IMAGES")
+    parser.add_argument("--only-images", action="store_true", help="skip the first table")
+    parser.add_argument("--rounds", type=int, default=3)
+    args = parser.parse_args()
+    if not args.only_images:
+        time_boxes(args.data, args.rounds)
+    if args.images:
+        print()
+        time_images(args.images, args.rounds)
 
 
 if __name__ == "__main__":

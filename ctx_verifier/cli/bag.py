@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
     # From frame 0 even if it is empty, so that counting the bag's frames gives the labels' numbers.
     numbers = range(sequence.numbers.stop)
     shown = tqdm(numbers, unit="frame", leave=False, disable=not options.show_progress())
-    write_bag(args.output, map(sequence.shot, shown), projection, storage)
+    write_bag(args.output, map(sequence.shot, shown), projection, storage, args.fps)
     print(
         f"{options.plural(len(numbers), 'frame')} with "
         f"{options.plural(len(sequence.images), 'image')}. Wrote {args.output}"

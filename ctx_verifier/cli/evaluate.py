@@ -49,7 +49,9 @@ def _compare(args: argparse.Namespace) -> Comparison:
     if args.model is None and (tuned or args.no_appearance or args.scene_model):
         raise InputError("these options set up a verifier: add --model FILE or --model bundled")
     verifier = None if args.model is None else options.make_verifier(args)
-    recordings = read_recordings(args.detections, args.labels, options.read_options(args))
+    bag_images = verifier is not None and bool(args.report or options.reads_images(verifier))
+    reading = options.read_options(args, bag_images=bag_images)
+    recordings = read_recordings(args.detections, args.labels, reading)
     verdicts = None
     if verifier:
         recordings = options.add_scenes(args, recordings, verifier.model)

@@ -33,7 +33,8 @@ _ROS = "ROS 2 with vision_msgs: source your ROS, or run `make setup` in the chec
 _BAGS = "rosbags and mcap, which apt lacks: pip install 'rosbags>=0.11.9,<0.12' mcap"
 _BUILD = "PyTorch and the Hugging Face client: pip install torch huggingface_hub safetensors"
 _NEEDS = {
-    "cv2": "OpenCV: pip install opencv-python-headless, or apt install python3-opencv",
+    "cv2": "OpenCV, the extra ctx_verifier[images]: pip install opencv-python-headless, or apt "
+    "install python3-opencv",
     "torch": _BUILD,
     "huggingface_hub": _BUILD,
     "safetensors": _BUILD,

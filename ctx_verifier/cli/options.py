@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ctx_verifier.formats.bag import BagOptions
     from ctx_verifier.formats.read_options import ReadOptions
     from ctx_verifier.frames import Camera
+    from ctx_verifier.images.scene import SceneClassifier
     from ctx_verifier.model import Model
     from ctx_verifier.notices import Notice
     from ctx_verifier.recordings import Recording
@@ -39,7 +40,9 @@ _INPUTS = (
     "drives",
     "images",
     "scene_model",
+    "network",
 )
+_SCENE_NEEDS = "a scene term needs both --images and --scene-model; a bag brings its own images"
 
 _log = logging.getLogger(__name__)
 
@@ -93,13 +96,13 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     _add_bag_options(parser)
 
 
-def read_options(args: argparse.Namespace) -> ReadOptions:
-    """How the user asks for detections to be read."""
+def read_options(args: argparse.Namespace, *, bag_images: bool = True) -> ReadOptions:
+    """How the user asks for detections to be read. bag_images: whether a bag's are of any use."""
     from ctx_verifier.formats.read_options import ReadOptions
     from ctx_verifier.frames import Camera
 
     camera = Camera(*args.image_size) if args.image_size else None
-    bag = _bag_options(args, camera)
+    bag = replace(_bag_options(args, camera), use_images=bag_images)
     return ReadOptions(
         args.sequences, camera, args.fps, args.image_info, args.drives, bag, args.images
     )
@@ -159,26 +162,43 @@ def add_image_options(parser: argparse.ArgumentParser, *, scenes: bool = True) -
         add("--scene-model", type=Path, metavar="ONNX", help="the image classifier of a scene term")
 
 
-def add_scenes(
-    args: argparse.Namespace, recordings: list[Recording], model: Model | None = None
-) -> list[Recording]:
-    """Add scene probabilities where `model` needs them, or to train on if a classifier is named."""
-    from ctx_verifier.images.scene import SceneClassifier, with_scenes
+def scene_classifier(args: argparse.Namespace, model: Model | None) -> SceneClassifier | None:
+    """The classifier that `model` needs; with no model, the one that is named, if any."""
+    from ctx_verifier.images.scene import SceneClassifier
 
     size = model.scene_size if model else None
     if size == 0 and args.scene_model:
         _log.warning("the model has no scene term, so --scene-model is not used")
     if size == 0 or (size is None and not args.scene_model):
-        return recordings
-    if not (args.scene_model and any(recording.images for recording in recordings)):
-        raise InputError("a scene term needs both --images and --scene-model")
+        return None
+    if not args.scene_model:
+        raise InputError(_SCENE_NEEDS)
     classifier = SceneClassifier(args.scene_model)
     if size not in (None, classifier.size):
         raise InputError(
             f"{args.scene_model}: has {classifier.size} classes, but the model was trained with "
             f"a classifier of {size}"
         )
+    return classifier
+
+
+def add_scenes(
+    args: argparse.Namespace, recordings: list[Recording], model: Model | None = None
+) -> list[Recording]:
+    """Add scene probabilities where `model` needs them, or to train on if a classifier is named."""
+    from ctx_verifier.images.scene import with_scenes
+
+    classifier = scene_classifier(args, model)
+    if classifier is None:
+        return recordings
+    if not any(recording.images for recording in recordings):
+        raise InputError(_SCENE_NEEDS)
     return with_scenes(recordings, classifier, progress=show_progress())
+
+
+def reads_images(verifier: Verifier) -> bool:
+    """Whether images can change a verifier's answers."""
+    return verifier.uses_appearance or verifier.model.scene_size > 0
 
 
 def add_verifier_options(parser: argparse.ArgumentParser, model_help: str | None = None) -> None:
@@ -208,16 +228,12 @@ def add_score_scale_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def without_images(recordings: list[Recording]) -> list[Recording]:
-    """For --no-appearance, as fitting uses whatever images the recordings have."""
-    return [replace(recording, images=None) for recording in recordings]
-
-
-def load_model(args: argparse.Namespace) -> Model:
+def load_model(args: argparse.Namespace, option: str = "model") -> Model:
     """The model that the user names. `bundled`, or none, is the one in the package."""
     from ctx_verifier.model import Model
 
-    return Model.bundled() if args.model in (None, "bundled") else Model.load(args.model)
+    name = getattr(args, option)
+    return Model.bundled() if name in (None, "bundled") else Model.load(name)
 
 
 def make_verifier(args: argparse.Namespace, *, prune: bool = True) -> Verifier:

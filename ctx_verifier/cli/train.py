@@ -12,6 +12,7 @@ from ctx_verifier.cli import options
 from ctx_verifier.errors import InputError
 
 if TYPE_CHECKING:
+    from ctx_verifier.recordings import Recording
     from ctx_verifier.training.settings import Settings
 
 _log = logging.getLogger(__name__)
@@ -25,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--method", choices=("context", "cautious", "mrf"), help="default: context")
     add("--protocol", choices=options.PROTOCOLS, help="default: driving, or voc for COCO files")
     add("--config", type=Path, metavar="YAML", help="settings; the options here override them")
+    add("--network", metavar="MODEL", help="look at pixels with this model's network")
     options.add_method_options(parser)
     options.add_input_options(parser)
     options.add_image_options(parser)
@@ -39,13 +41,21 @@ def run(args: argparse.Namespace) -> None:
     settings = _settings(args)
     if args.scene_model and settings.method != "mrf":
         raise InputError("only --method mrf has a scene term to learn from images")
-    recordings = read_recordings(args.detections, args.labels, options.read_options(args))
+    if args.images and settings.method != "context" and not args.scene_model:
+        raise InputError("--images is for the context method, or for mrf with --scene-model")
+    looks = settings.method == "context" and "appearance" not in settings.without
+    if args.network and not looks:
+        raise InputError("--network is for the context method, and not with --no-appearance")
+    network = options.load_model(args, "network") if args.network else None
+    reading = options.read_options(args, bag_images=looks or bool(args.scene_model))
+    recordings = read_recordings(args.detections, args.labels, reading)
+    if network and not any(recording.images for recording in recordings):
+        raise InputError("--network needs --images, or a bag that has images")
     if not any(len(frame.detections) for recording in recordings for frame in recording.frames):
         raise InputError(f"{args.detections}: holds no boxes to train on")
-    recordings = options.add_scenes(args, recordings)
-    if args.no_appearance:
-        recordings = options.without_images(recordings)
-    model = train(recordings, settings, progress=options.show_progress())
+    if args.scene_model:
+        recordings = list(map(_labelled_where_classified, options.add_scenes(args, recordings)))
+    model = train(recordings, settings, network=network, progress=options.show_progress())
     model.save(args.output)
     for warning in model.info["warnings"]:
         _log.warning("%s", warning)
@@ -55,6 +65,15 @@ def run(args: argparse.Namespace) -> None:
         f"{options.plural(frames, 'frame')} of {options.plural(len(recordings), 'sequence')}, "
         f"with {model.score_scale} scores. Wrote {args.output}"
     )
+
+
+def _labelled_where_classified(recording: Recording) -> Recording:
+    """A frame whose image is missing has no scene, and so cannot be learned from."""
+    labels = [
+        None if len(frame.detections) and frame.scene is None else own
+        for frame, own in zip(recording.frames, recording.labels or (), strict=True)
+    ]
+    return replace(recording, labels=labels)
 
 
 def _settings(args: argparse.Namespace) -> Settings:
@@ -71,4 +90,6 @@ def _settings(args: argparse.Namespace) -> Settings:
         raise InputError(f"{args.config}: {error}") from None
     names = ("method", "protocol", "jobs", "max_recall_loss", "score_scale")
     given = {name: value for name in names if (value := getattr(args, name)) is not None}
+    if args.no_appearance and "appearance" not in settings.without:
+        given["without"] = (*settings.without, "appearance")
     return replace(settings, **given, history=settings.history and not args.no_history)

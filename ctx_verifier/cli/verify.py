@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,14 +13,21 @@ from ctx_verifier.errors import InputError
 if TYPE_CHECKING:
     from ctx_verifier.verifier import Verifier
 
+_log = logging.getLogger(__name__)
+
 
 class _Counts(NamedTuple):
-    """passed: the boxes that could not be judged, and are written unchanged."""
+    """What became of the input.
+
+    passed: the boxes that could not be judged, and are written unchanged.
+    looked: the frames in which pixels were evidence.
+    """
 
     frames: int
     boxes: int
     kept: int
     passed: int
+    looked: int
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,10 +48,12 @@ def run(args: argparse.Namespace) -> None:
     refuse_overwrite(Path(args.output), *options.input_paths(args))
     verifier = options.make_verifier(args, prune=not args.keep_all)
     verify = _verify_bag if is_bag(args.detections) else _verify_files
-    frames, boxes, kept, passed = verify(args, verifier)
+    frames, boxes, kept, passed, looked = verify(args, verifier)
+    pixels = f" Pixels were used in {options.plural(looked, 'frame')}."
     print(
         f"{options.plural(frames, 'frame')}: kept {kept:,} of {boxes:,} boxes "
-        f"({passed:,} passed unchanged), pruned {boxes - kept:,}. Wrote {args.output}"
+        f"({passed:,} passed unchanged), pruned {boxes - kept:,}."
+        f"{pixels if verifier.uses_appearance else ''} Wrote {args.output}"
     )
 
 
@@ -52,6 +62,8 @@ def _verify_files(args: argparse.Namespace, verifier: Verifier) -> _Counts:
     from ctx_verifier.formats.outputs import write_file, write_folder
     from ctx_verifier.formats.sources import open_files
 
+    if args.images and not (options.reads_images(verifier) or args.no_appearance):
+        _log.warning("the model was not trained on images, so --images gives only their size")
     files = open_files(args.detections, None, options.read_options(args))
     recordings = options.add_scenes(args, files.recordings, verifier.model)
     verdicts = verify_recordings(
@@ -69,18 +81,21 @@ def _verify_files(args: argparse.Namespace, verifier: Verifier) -> _Counts:
         boxes=sum(len(verdict.input) for verdict in answers),
         kept=sum(int(verdict.keep.sum()) for verdict in answers),
         passed=sum(int((~verdict.judged).sum()) for verdict in answers),
+        looked=sum(bool(verdict.looked.any()) for verdict in answers),
     )
 
 
 def _verify_bag(args: argparse.Namespace, verifier: Verifier) -> _Counts:
     from ctx_verifier.formats.bag import bag_name
     from ctx_verifier.formats.bag.verify import verify_bag
+    from ctx_verifier.formats.sources import BAG_HAS_IMAGES
 
-    if verifier.model.scene_size:
-        raise InputError(f"{args.model}: has a scene term; play the bag through the node instead")
+    if args.images:
+        raise InputError(f"{args.images}: {BAG_HAS_IMAGES}")
+    classify = options.scene_classifier(args, verifier.model)
     reading = options.read_options(args)
     reading.pick([bag_name(args.detections)], args.detections)  # Checks --sequences.
-    bag = reading.bag
-    done = verify_bag(args.detections, Path(args.output), verifier, bag, options.show_progress())
+    output, progress = Path(args.output), options.show_progress()
+    done = verify_bag(args.detections, output, verifier, reading.bag, progress, classify)
     options.warn_of(done.notices)
-    return _Counts(done.frames, done.boxes, done.kept, done.passed)
+    return _Counts(done.frames, done.boxes, done.kept, done.passed, done.looked)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -163,7 +163,7 @@ def _stamp_in(event: Event) -> int:
 def _bag(path: Path, labels: Path | None, options: ReadOptions) -> Drive:
     # Imported here, as rosbags is slow to load and missing from apt.
     from ctx_verifier.formats.bag import message_types
-    from ctx_verifier.formats.bag.read import open_bag
+    from ctx_verifier.formats.bag.topics import open_bag
 
     wanted = options.bag or BagOptions()
     stream = CameraStream(wanted.class_names, camera=options.camera)
@@ -171,6 +171,8 @@ def _bag(path: Path, labels: Path | None, options: ReadOptions) -> Drive:
         detections = bag.detection_topic(wanted.topic)
         count = bag.count(detections)
         camera = bag.camera_topics(detections, wanted.camera_topic)
+        images = bag.image_topic(detections, wanted.camera_topic)
+        compressed = images and bag.topics[images].type == message_types.COMPRESSED_IMAGE
         info_topics = bag.describe(stream, detections, wanted)
         first_info = [
             record for topic in info_topics if (record := bag.take_first_info(stream, topic))
@@ -181,9 +183,8 @@ def _bag(path: Path, labels: Path | None, options: ReadOptions) -> Drive:
     routes = {detections: DETECTIONS}
     for topic in info_topics:
         routes[topic] = CAMERA_INFO if topic in camera.values() else LABEL_INFO
-    raw, compressed = camera.get(message_types.IMAGE), camera.get(message_types.COMPRESSED_IMAGE)
-    image_topic = COMPRESSED if compressed and not raw else IMAGE
-    if images := raw or compressed:
+    image_topic = COMPRESSED if compressed else IMAGE
+    if images:
         routes[images] = image_topic
 
     def logged() -> Iterator[Event]:
@@ -206,7 +207,8 @@ def _bag(path: Path, labels: Path | None, options: ReadOptions) -> Drive:
     def events() -> Iterator[Event]:
         return images_first(logged()) if images else logged()
 
-    labelled = read_recordings(path, labels, options)[0] if labels else None
+    boxes_only = replace(options, bag=replace(wanted, use_images=False))
+    labelled = read_recordings(path, labels, boxes_only)[0] if labels else None
     return Drive(f"bag {bag_name(path)}", range(count), events, labelled, image_topic)
 
 

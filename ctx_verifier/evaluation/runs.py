@@ -23,7 +23,8 @@ _MIN_PARALLEL_FRAMES = 2000
 class _PackedVerdicts(NamedTuple):
     """A recording's verdicts end to end: a few long arrays pass between processes much faster.
 
-    values: (2, boxes) scores and probabilities. flags: (3, boxes) judged, rejected and keep.
+    values: (2, boxes) scores and probabilities.
+    flags: (4, boxes) judged, rejected, keep and looked.
     """
 
     values: Floats
@@ -58,10 +59,10 @@ def _verify(verifier: Verifier, recording: Recording, *, progress: bool = False)
 def _verify_packed(verifier: Verifier, recording: Recording) -> _PackedVerdicts:
     verdicts = _verify(verifier, recording)
     values: list[Any] = [(each.scores, each.probabilities) for each in verdicts]
-    flags: list[Any] = [(each.judged, each.rejected, each.keep) for each in verdicts]
+    flags: list[Any] = [(each.judged, each.rejected, each.keep, each.looked) for each in verdicts]
     return _PackedVerdicts(
         np.hstack([np.zeros((2, 0)), *values]),
-        np.hstack([np.zeros((3, 0), np.bool_), *flags]),
+        np.hstack([np.zeros((4, 0), np.bool_), *flags]),
         [each.notices for each in verdicts],
         [each.explain for each in verdicts],
     )
@@ -73,9 +74,9 @@ def _unpack(frames: Sequence[Frame], packed: _PackedVerdicts) -> list[Verdict]:
         boxes = frame.detections
         start, end = end, end + len(boxes)
         scores, probabilities = packed.values[:, start:end]
-        judged, rejected, keep = packed.flags[:, start:end]
+        judged, rejected, keep, looked = packed.flags[:, start:end]
         verdicts.append(
-            Verdict(boxes, scores, probabilities, judged, rejected, keep, notices, explain)
+            Verdict(boxes, scores, probabilities, judged, rejected, keep, notices, explain, looked)
         )
     return verdicts
 

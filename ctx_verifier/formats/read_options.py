@@ -98,6 +98,16 @@ def _advice(notice: notices.Notice) -> str | None:
             )
         case notices.OtherCamera() | notices.MissingInput(input="camera"):
             return "check --image-size"
+        case notices.Blind():
+            return (
+                "check that --images, or a bag's --camera-topic, gives the pictures in which the "
+                "boxes were found"
+            )
+        case notices.ImageUnfit():
+            return (
+                "--images must be of the size in --image-size or the instances file, and a bag's "
+                "of the size in its camera_info"
+            )
         case notices.UnmappedBoxes():
             return "give --image-size"
         case notices.ClassNumbers(listed=True):

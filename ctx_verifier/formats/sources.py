@@ -8,14 +8,16 @@ from pathlib import Path
 
 from ctx_verifier.errors import InputError
 from ctx_verifier.evaluation.label_check import check_pairing, mark_unlabelled
-from ctx_verifier.formats.bag import bags_in
+from ctx_verifier.formats.bag import BagOptions, bags_in
 from ctx_verifier.formats.coco import CocoResults
 from ctx_verifier.formats.kitti.files import is_tracking, label_files, text_files
 from ctx_verifier.formats.kitti.readers import KittiObject, KittiTracking, with_labels
 from ctx_verifier.formats.read_options import ReadOptions
+from ctx_verifier.images.folder import ImageFolder
 from ctx_verifier.recordings import Recording
 
 DetectionFiles = KittiTracking | KittiObject | CocoResults
+BAG_HAS_IMAGES = "a bag brings its own images; only with labels can a folder stand in for them"
 
 
 def read_recordings(
@@ -73,9 +75,15 @@ def _read_bags(bags: dict[str, Path], labels: Path | None, options: ReadOptions)
     from ctx_verifier.formats.bag.read import read_bag
 
     paired = {} if labels is None else label_files(bags, labels)
-    recordings = []
+    wanted, recordings = options.bag or BagOptions(), []
+    if options.images:
+        if not paired:
+            raise InputError(f"{options.images}: {BAG_HAS_IMAGES}")
+        wanted = replace(wanted, use_images=False)
     for name, path in bags.items():
         # A link in a folder of bags gives its own name to its bag.
-        found = replace(read_bag(path, options.bag, numbered=bool(paired)), name=name)
+        found = replace(read_bag(path, wanted, numbered=bool(paired)), name=name)
         recordings.append(with_labels(found, paired[name], options) if paired else found)
+    if options.images:
+        recordings = ImageFolder(options.images).attach_to_sequences(recordings)
     return mark_unlabelled(recordings)

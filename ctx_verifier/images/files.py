@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 import struct
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,11 +15,15 @@ from typing import BinaryIO
 from ctx_verifier.arrays import Pixels
 from ctx_verifier.errors import InputError
 from ctx_verifier.frames import Camera
-from ctx_verifier.images.decode import read_image
+from ctx_verifier.images.decode import decompress, read_image
 
 _PNG_START, _PNG_END = b"\x89PNG\r\n\x1a\n", b"IEND\xaeB`\x82"
 _JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
 _JPEG_EXIF = 0xFFE1
+# An EXIF orientation of 5 to 8, in either byte order. These swap the width and the height.
+_QUARTER_TURN = re.compile(
+    rb"\x01\x12\0\x03\0\0\0\x01\0[\x05-\x08]|\x12\x01\x03\0\x01\0\0\0[\x05-\x08]"
+)
 _JPEG_FRAME_HEADERS = (0xFFC0, 0xFFC1, 0xFFC2)  # Baseline, extended and progressive.
 
 _log = logging.getLogger(__name__)
@@ -46,14 +51,20 @@ class ImageFiles:
 
 def image_size(path: Path, *, upright: bool = True) -> Camera | None:
     """The size that `read_image` would give; None if it cannot read the file."""
-    with suppress(InputError, OSError):
-        # OpenCV cannot give a size without decoding, which would double the time of `verify`.
-        with path.open("rb") as file, suppress(struct.error):
-            if size := _size_in_header(file, upright):
-                return size
-        height, width = read_image(path, upright=upright).shape[:2]
-        return Camera(width, height)
+    with suppress(OSError), path.open("rb") as file:
+        return encoded_size(file, upright=upright)
     return None
+
+
+def encoded_size(file: BinaryIO, *, upright: bool = True) -> Camera | None:
+    """The size that `decompress` would give a file's bytes; None if it cannot read them."""
+    # OpenCV cannot give a size without decoding, which would double the time of `verify`.
+    with suppress(InputError, OSError, struct.error):
+        if size := _size_in_header(file, upright):
+            return size
+    file.seek(0)
+    pixels = decompress(file.read(), upright=upright)
+    return None if pixels is None else Camera(pixels.shape[1], pixels.shape[0])
 
 
 def _size_in_header(file: BinaryIO, upright: bool) -> Camera | None:
@@ -70,7 +81,8 @@ def _size_in_header(file: BinaryIO, upright: bool) -> Camera | None:
             marker, length, height, width = struct.unpack(">HHxHH", file.read(9))
             if marker in _JPEG_FRAME_HEADERS:
                 return Camera(width, height)
-            if marker >> 8 != 0xFF or (upright and marker == _JPEG_EXIF):
+            exif = file.read(length) if upright and marker == _JPEG_EXIF else b""
+            if marker >> 8 != 0xFF or _QUARTER_TURN.search(exif):
                 break
             position += 2 + length
     return None

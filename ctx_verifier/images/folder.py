@@ -45,7 +45,7 @@ class ImageFolder:
                 if not alone:
                     return {}
                 if numbered or self._listing(self.root.absolute().parent / name):
-                    raise InputError(f"{folder.parent}: holds the images of {named}, not of {name}")
+                    raise InputError(f"{self.root}: is named for a sequence other than {name}")
             folder = self.root
         listed = self._listing(folder).items()
         files = {key: paths[0] for key, paths in listed if isinstance(key, int)}
@@ -90,6 +90,17 @@ class ImageFolder:
                 if file.suffix.lower() in IMAGE_SUFFIXES:
                     files.setdefault(_key(file.stem), []).append(file)
         return self._listings[folder]
+
+    def attach_to_sequences(
+        self, recordings: Sequence[Recording], *, one_camera: bool = False
+    ) -> list[Recording]:
+        """As `attach`, for recordings whose frames are named by number."""
+        paths = []
+        for recording in recordings:
+            numbers = [int(name) for name in recording.frame_names or ()]
+            files = self.of_sequence(recording.name, numbers, alone=len(recordings) == 1)
+            paths.append([files.get(number) for number in numbers])
+        return self.attach(recordings, paths, one_camera=one_camera)
 
     def attach(
         self, recordings: Sequence[Recording], paths: Sequence[Paths], *, one_camera: bool = False

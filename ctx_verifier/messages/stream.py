@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,13 +35,13 @@ class Reading:
 
     problems: what the message's class ids or pixels leave unexplained.
     usable: False when the boxes could not be put in image pixels, and so must not be judged.
-    image_stamp: the stamp of the boxes' image; None if it is empty or frozen, and so names none.
+    has_own_stamp: False when the stamp is empty or frozen, and so names no image.
     """
 
     frame: Frame
     problems: tuple[Notice, ...]
     usable: bool
-    image_stamp: int | None = None
+    has_own_stamp: bool
 
 
 class _Clock:
@@ -70,6 +70,7 @@ class CameraStream:
     """Reads one camera's detection messages as frames, and keeps what describes them.
 
     camera: the image size: from the latest CameraInfo, else as given, else from an image.
+    size_is_stated: whether that is not from an image.
     needs_label_info: whether class names are to come from a LabelInfo, as none were given.
     """
 
@@ -84,7 +85,7 @@ class CameraStream:
         self.codec = codec
         self.camera = camera
         self.needs_label_info = not class_names
-        self._size_is_stated = camera is not None
+        self.size_is_stated = camera is not None
         self._known_classes = known_classes
         self._names = ClassNames(class_names or {}, known_classes)
         self._network = network
@@ -102,11 +103,11 @@ class CameraStream:
             table = {int(entry.class_id): entry.class_name for entry in info.class_map}
             self._names = ClassNames(table, self._known_classes)
         elif camera := camera_of(info):
-            self.camera, self._size_is_stated = camera, True
+            self.camera, self.size_is_stated = camera, True
 
     def take_image_size(self, camera: Camera | None) -> None:
         """Use the size of an image, unless a better source has given one."""
-        if camera and not self._size_is_stated:
+        if camera and not self.size_is_stated:
             self.camera = camera
 
     def read(
@@ -120,11 +121,11 @@ class CameraStream:
         names, unnamed = self._names.of(message)
         problems: tuple[Notice, ...] = (unnamed,) if unnamed else ()
         stamp = self._clock.time_of(message.stamp_ns / NANOSECONDS, arrival)
-        image_stamp = None if self._clock.frozen else message.stamp_ns or None
+        has_own_stamp = message.stamp_ns != 0 and not self._clock.frozen
         boxes, image, usable = message.boxes, None, bool(self.camera or not self._network)
-        if image_at and image_stamp and usable and len(boxes):
+        if image_at and has_own_stamp and usable and len(boxes):
             try:
-                if (image := image_at(image_stamp)) is not None:
+                if (image := image_at(message.stamp_ns)) is not None:
                     self.take_image_size(Camera(image.shape[1], image.shape[0]))
             except InputError as error:
                 image, problems = None, (*problems, UnreadImage(str(error)))
@@ -134,7 +135,7 @@ class CameraStream:
             problems = (*problems, UnmappedBoxes())
         detections = Detections(boxes, message.scores, names, message.poses())
         frame = Frame(detections, self.camera, stamp, scene, image)
-        return Reading(frame, problems, usable, image_stamp)
+        return Reading(frame, problems, usable, has_own_stamp)
 
 
 def camera_of(info: Any) -> Camera | None:
@@ -194,7 +195,10 @@ class Answer:
 
 
 class MessageVerifier:
-    """Answers each serialised message of one `stream`, whatever it holds."""
+    """Answers each serialised message of one `stream`, whatever it holds.
+
+    classify: gives the scene probabilities of a message's own image, for a model with a scene term.
+    """
 
     def __init__(
         self,
@@ -203,8 +207,10 @@ class MessageVerifier:
         network: NetworkInput | None = None,
         camera: Camera | None = None,
         codec: Codec = DEFAULT_CODEC,
+        classify: Callable[[Pixels], Floats] | None = None,
     ) -> None:
         self.verifier = verifier
+        self._classify = classify
         self.stream = CameraStream(class_names, network, camera, verifier.model.classes, codec)
 
     def answer(
@@ -221,11 +227,14 @@ class MessageVerifier:
         codec, message = self.stream.codec, None
         try:
             message = codec.decode(data)
-            looks = self.verifier.uses_appearance
+            looks = self.verifier.uses_appearance or self._classify
             reading = self.stream.read(message, arrival, scene, image_at if looks else None)
             if not reading.usable:
                 return Answer(codec, data, reading.problems, message)
-            verdict = self.verifier.verify(reading.frame)
+            frame = reading.frame
+            if self._classify and frame.image is not None:
+                frame = replace(frame, scene=self._classify(frame.image))
+            verdict = self.verifier.verify(frame)
             verified = message.rewrite(verdict.scores, verdict.keep)
             return Answer(codec, verified, reading.problems + verdict.notices, message, verdict)
         except InputError as error:

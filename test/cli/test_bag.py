@@ -69,7 +69,7 @@ def test_ros_itself_reads_every_message_of_a_converted_sequence(tmp_path, capsys
     def read(name, kind):
         rows = bags.payloads(tmp_path / "bag", f"/kitti/camera_color_left/{name}")
         messages = [deserialize_message(data, kind) for data in rows]
-        assert [m.header.stamp.nanosec for m in messages] == [0, 50_000_000, 100_000_000]
+        assert [m.header.stamp.nanosec for m in messages] == [1, 50_000_000, 100_000_000]
         assert {m.header.frame_id for m in messages} == {"camera_color_left"}
         return messages
 

@@ -41,7 +41,7 @@ def test_the_summary_counts_only_labelled_frames(capsys, tmp_path, streets):
     assert "on 80 frames of 4 sequences" in said.out
 
 
-def test_a_scene_term_is_learned_from_images_and_then_needs_them(capsys, tmp_path):
+def test_a_scene_term_is_learned_from_images_and_then_needs_them(capsys, monkeypatch, tmp_path):
     need("cv2")
     import cv2
 
@@ -51,7 +51,11 @@ def test_a_scene_term_is_learned_from_images_and_then_needs_them(capsys, tmp_pat
         path = write(tmp_path / f"images{folder}/{drive:04d}/{frame:06d}.png")
         cv2.imwrite(str(path), colours[folder, drive, frame])
     model, network = tmp_path / "model.npz", write_colour_classifier(tmp_path / "scene.onnx")
-    scenes = [("--scene-model", network, "--images", tmp_path / f"images{n}") for n in (0, 1)]
+    classifier = "--scene-model", network, "--image-size", "1242x375"  # These are thumbnails.
+    scenes = [(*classifier, "--images", tmp_path / f"images{n}") for n in (0, 1)]
+    (tmp_path / "images0/0001/000005.png").unlink()  # Its frame is not learned from.
+    # Tuning would silence scenes of noise.
+    monkeypatch.setattr("ctx_verifier.papers.inoue.method._SCENE_SCALES", (1.0,))
     succeed(capsys, "train", found, labels, "-o", model, "--method=mrf", "--jobs=1", *scenes[0])
 
     verify = "verify", found / "0000.txt", "--model", model, "--keep-all", "-o"

@@ -13,7 +13,7 @@ from ctx_verifier.messages.dialect import NetworkInput, class_table
 from ctx_verifier.messages.stream import CameraStream, MessageVerifier
 from ctx_verifier.ros.diagnostics import word
 from ctx_verifier.screening import MAX_BOXES
-from support.needs import need_ros
+from support.needs import need, need_ros
 from support.streams import BUDGET, assert_answers, drive, verdicts, wire
 
 NETWORK = Camera(640, 640)
@@ -287,3 +287,43 @@ def test_a_model_says_when_it_does_not_have_its_own_camera(street_model, camera,
     answer = MessageVerifier(Verifier(street_model), camera=camera).answer(data)
     assert answer.verdict.judged.all()
     assert [found in word(notice) for notice in answer.notices] == ([True] if found else [])
+
+
+def asked_for(stream, verifier=None, network=None, camera=KITTI_CAMERA, image=None):
+    """The stamps whose image is asked for, the answers, and the stream's camera after them."""
+    messages, stamps = MessageVerifier(verifier or Verifier(), None, network, camera), []
+
+    def image_at(stamp_ns):
+        stamps.append(stamp_ns / 1e9)
+        if isinstance(image, Exception):
+            raise image
+        return image
+
+    found = [messages.answer(data, i / 10, image_at=image_at) for i, data in enumerate(stream)]
+    return stamps, found, messages.stream.camera
+
+
+def test_an_image_is_asked_for_only_where_it_can_be_evidence():
+    frame = drive()[1]
+    stream = [wire(frame, stamp) for stamp in (0, 1, 2, 2, 2, 2, 3)]
+    stream.append(wire(Frame(Detections([], [], [])), 4))
+    assert asked_for(stream)[0] == [1, 2, 2, 3]
+    assert asked_for([wire(frame, 5)] * 3)[0] == [5]
+    assert asked_for(stream, Verifier(appearance=False))[0] == []
+    assert asked_for(stream, network=NetworkInput(NETWORK, "pad"), camera=None)[0] == []
+
+
+def test_an_unreadable_image_costs_only_its_evidence():
+    stream = list(map(wire, drive()))
+    _, found, _ = asked_for(stream, image=InputError("an image is torn"))
+    assert [each.verified for each in found] == [each.verified for each in asked_for(stream)[1]]
+    assert "torn" in str(found[-1].notices[0])
+    assert not found[-1].fault
+
+
+@pytest.mark.parametrize("stated", [None, KITTI_CAMERA])
+def test_an_image_gives_its_size_when_nothing_better_has(stated):
+    need("cv2")
+    image = np.zeros((400, 1300), np.uint8)
+    camera = asked_for([wire(drive()[1])], camera=stated, image=image)[2]
+    assert camera == (stated or Camera(1300, 400))

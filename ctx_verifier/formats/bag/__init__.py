@@ -55,6 +55,7 @@ class BagOptions:
     network: for boxes that are in the pixels of the network's input.
     frame_per_message: message n is labelled frame n, whatever the stamps suggest.
     output_namespace: where a verified copy gets its `detections` and `rejected` topics.
+    use_images: False spares the search for each message's image, and its warnings.
     """
 
     topic: str | None = None
@@ -64,3 +65,4 @@ class BagOptions:
     network: NetworkInput | None = None
     frame_per_message: bool = False
     output_namespace: str = "/ctx_verifier"
+    use_images: bool = True

@@ -83,15 +83,16 @@ class McapFile:
                 )
             yield channel.topic, topic, self._counts[channel.id]
 
-    def records(self, topics: Collection[str]) -> Iterator[Record]:
+    def records(self, topics: Collection[str], since: int | None = None) -> Iterator[Record]:
+        start = since or 0  # mcap's times are unsigned
         names = {c.id: c.topic for c in self._channels.values() if c.topic in topics}
         # The library's `iter_messages` is slow to sort, and holds an unindexed file in memory.
         if self._chunks:
-            messages = self._by_time(set(names))
+            messages = self._by_time(set(names), start)
         else:
             messages = (record for record in self._stream() if isinstance(record, mcap.Message))
         for each in messages:
-            if (topic := names.get(each.channel_id)) is not None:
+            if (topic := names.get(each.channel_id)) is not None and each.log_time >= start:
                 yield Record(topic, each.log_time, each.data, each.publish_time, each.sequence)
 
     def extras(self) -> Iterator[mcap.Attachment | mcap.Metadata]:
@@ -139,9 +140,10 @@ class McapFile:
         if self._counts.keys() - self._channels:
             raise ValueError("it has messages of no topic")
 
-    def _by_time(self, channels: set[int]) -> Iterator[mcap.Message]:
+    def _by_time(self, channels: set[int], start: int) -> Iterator[mcap.Message]:
         """The messages of the chunks that may hold these channels. Chunks may overlap in time."""
         chunks = [c for c in self._chunks if channels & set(c.message_index_offsets or channels)]
+        chunks = [chunk for chunk in chunks if chunk.message_end_time >= start]
         waiting: list[tuple[tuple[int, int], mcap.Message]] = []
         for chunk, following in zip_longest(chunks, chunks[1:]):
             self._file.seek(chunk.chunk_start_offset)
@@ -190,7 +192,9 @@ class SqliteFile:
                 "`PRAGMA wal_checkpoint` on it in sqlite3"
             )
         uri = f"{path.resolve().as_uri()}?immutable=1"
-        self._database = stack.enter_context(closing(sqlite3.connect(uri, uri=True)))
+        # Threads take turns with it: one reads images ahead, and another may close it.
+        database = sqlite3.connect(uri, uri=True, check_same_thread=False)
+        self._database = stack.enter_context(closing(database))
         self._database.row_factory = sqlite3.Row
         self._names = {row["id"]: row["name"] for row in self._table("topics")}
         described = self._table("metadata")
@@ -214,9 +218,11 @@ class SqliteFile:
             )
             yield row["name"], topic, counts.get(row["id"], 0)
 
-    def records(self, topics: Collection[str]) -> Iterator[Record]:
+    def records(self, topics: Collection[str], since: int | None = None) -> Iterator[Record]:
         ids = ",".join(str(number) for number, name in self._names.items() if name in topics)
         query = f"SELECT topic_id, timestamp, data FROM messages WHERE topic_id IN ({ids})"
+        if since is not None:
+            query += f" AND timestamp >= {since:d}"
         for number, time, data in self._database.execute(f"{query} ORDER BY timestamp, id"):
             yield Record(self._names[number], time, data)
 

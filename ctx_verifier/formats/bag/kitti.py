@@ -20,7 +20,7 @@ from ctx_verifier.formats.bag.message_types import (
 from ctx_verifier.formats.bag.storage import Layout
 from ctx_verifier.formats.bag.write import create_bag
 from ctx_verifier.formats.text import read_text
-from ctx_verifier.frames import Camera, Frame
+from ctx_verifier.frames import KITTI_FPS, Camera, Frame
 from ctx_verifier.messages.codec import NANOSECONDS
 from ctx_verifier.messages.stream import CAMERA_INFO, DEFAULT_CODEC
 
@@ -32,6 +32,8 @@ TOPICS = {
     DETECTIONS: f"/kitti/{FRAME_ID}/detections",
 }
 _PROJECTION_KEYS = ("p2", "p_rect_02")  # of the tracking and object sets, and of the raw drives
+# Detections come this long after their image, so that a node has it by then when the bag is played.
+_LATENCY_SECONDS = 0.05
 
 
 def write_bag(
@@ -39,15 +41,19 @@ def write_bag(
     frames: Iterable[tuple[Frame, NDArray[Any] | None]],
     projection: Floats | None = None,
     storage: str = "mcap",
+    fps: float = KITTI_FPS,
 ) -> None:
     """Write stamped frames, each with its BGR image or None.
 
     Every frame gets a camera_info, by which a reader counts frames. With no `projection` its
     matrices are zero, which is how ROS marks an uncalibrated camera.
     """
+    latency = round(min(_LATENCY_SECONDS, 0.5 / fps) * NANOSECONDS)
     with create_bag(target, Layout(storage)) as writer:
         for frame, pixels in frames:
             stamp = round((frame.stamp or 0) * NANOSECONDS)
+            if pixels is not None:
+                stamp = max(stamp, 1)  # zero is ROS's empty stamp, which names no image
             time = _message("builtin_interfaces/msg/Time", *divmod(stamp, NANOSECONDS))
             header = _message("std_msgs/msg/Header", time, FRAME_ID)
             camera = frame.camera if pixels is None else Camera(pixels.shape[1], pixels.shape[0])
@@ -59,7 +65,8 @@ def write_bag(
             for kind, data in messages.items():
                 if TOPICS[kind] not in writer.topics:
                     writer.add_topic(TOPICS[kind], reliable_topic(kind))
-                writer.write(Record(TOPICS[kind], stamp, bytes(data)))
+                delay = latency if kind == DETECTIONS and pixels is not None else 0
+                writer.write(Record(TOPICS[kind], stamp + delay, bytes(data)))
 
 
 def _camera_info(header: Any, camera: Camera | None, projection: Floats | None) -> memoryview:

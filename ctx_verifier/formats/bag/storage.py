@@ -10,7 +10,7 @@ import logging
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -29,6 +29,8 @@ _FILE_NAME = re.compile(r"(?!\._)(?P<bag>.+?)(_(?P<number>\d+))?(?P<storage>\.mc
 
 _log = logging.getLogger(__name__)
 
+_Warn = Callable[..., None]  # takes what `Logger.warning` does
+
 
 class Layout(NamedTuple):
     """How a bag is stored, which its copy follows. compression: "", file, message or chunk."""
@@ -42,17 +44,17 @@ class Layout(NamedTuple):
 class Storage:
     """An open bag, until `stack` closes. Raises InputError if it cannot be read."""
 
-    def __init__(self, path: Path, stack: ExitStack) -> None:
+    def __init__(self, path: Path, stack: ExitStack, warn: _Warn = _log.warning) -> None:
         self.path = path
         self.topics: dict[str, Topic] = {}
         self._files: dict[Path, McapFile | SqliteFile] = {}
         self._counts: dict[Path, Counter[str]] = {}
         listing = _read_listing(path / "metadata.yaml")
-        for file in _files_of(path, listing.files):
+        for file in _files_of(path, listing.files, warn):
             with _explained(file):
                 self._open(file, stack, listing.type_hashes)
         if (held := sum(map(self.count, self.topics))) < listing.messages:
-            _log.warning(
+            warn(
                 "%s: metadata.yaml counts %d messages, but the files hold only %d",
                 *(path, listing.messages, held),
             )
@@ -67,20 +69,20 @@ class Storage:
         """The number of messages on a topic."""
         return sum(counts[topic] for counts in self._counts.values())
 
-    def records(self, topics: Collection[str]) -> Iterator[Record]:
-        """The messages on some topics, in playing order.
+    def records(self, topics: Collection[str], since: int | None = None) -> Iterator[Record]:
+        """The messages on some topics, in playing order; with `since`, from that receive time on.
 
         Raises InputError at the end of a file that gave another number than it lists.
         """
         for path, file in self._files.items():
             listed, read = sum(self._counts[path][topic] for topic in set(topics)), 0
             with _explained(path):
-                for record in file.records(topics):
+                for record in file.records(topics, since):
                     read += 1
                     if self._compressed_messages:
                         record = record._replace(data=zstandard.decompress(record.data))
                     yield record
-                if read != listed:
+                if since is None and read != listed:
                     raise ValueError(f"it lists {listed} messages, but {read} were found")
 
     def extras(self) -> Iterator[mcap.Attachment | mcap.Metadata]:
@@ -154,7 +156,7 @@ def _parse_yaml(text: str | bytes) -> Any:
     return yaml.load(text, yaml.BaseLoader)  # all as text, so that custom data of 1.10 stays 1.10
 
 
-def _files_of(path: Path, listed: list[str]) -> list[Path]:
+def _files_of(path: Path, listed: list[str], warn: _Warn) -> list[Path]:
     """A bag's files in playing order: those listed, and the splits that the list omits."""
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
@@ -183,13 +185,13 @@ def _files_of(path: Path, listed: list[str]) -> list[Path]:
         consecutive = [number(name) for name in names] == list(range(len(names)))
         if not (one_recording and consecutive):
             raise InputError(f"{path}: no metadata.yaml joins its files; name one, like {names[0]}")
-        _log.warning("%s: no metadata.yaml lists its files; they are read as one recording", path)
+        warn("%s: no metadata.yaml lists its files; they are read as one recording", path)
     elif listed:
         omitted = [name for name in names if name not in listed]
         splits = [name for name in omitted if recording(name) in map(recording, listed)]
         for name in omitted:
             fate = "it is read as a split" if name in splits else "it is no split, and is not read"
-            _log.warning("%s: metadata.yaml omits %s; %s", path, name, fate)
+            warn("%s: metadata.yaml omits %s; %s", path, name, fate)
         names = sorted([*listed, *splits], key=number) if splits else listed
     return [folder / name for name in dict.fromkeys(names)]
 

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tqdm import tqdm
 
+from ctx_verifier.arrays import Floats, Pixels
 from ctx_verifier.errors import InputError
 from ctx_verifier.formats.bag import BagOptions
 from ctx_verifier.formats.bag.files import QOS, Record
+from ctx_verifier.formats.bag.images import record_pixels, warn_of_missing, with_images
 from ctx_verifier.formats.bag.message_types import RELIABLE
-from ctx_verifier.formats.bag.read import Bag, open_bag
+from ctx_verifier.formats.bag.topics import Bag, open_bag
 from ctx_verifier.formats.bag.write import create_bag
 from ctx_verifier.messages.codec import NANOSECONDS
-from ctx_verifier.messages.stream import Answer, MessageVerifier
+from ctx_verifier.messages.stream import Answer, ImageAt, MessageVerifier
 from ctx_verifier.notices import Notice
 from ctx_verifier.verifier import Verifier
 
@@ -26,6 +29,7 @@ class BagSummary:
     """What became of a topic's boxes.
 
     passed: the boxes that could not be judged; they are among the kept.
+    looked: the frames in which pixels were evidence.
     notices: in how many frames each notice came up.
     """
 
@@ -34,6 +38,7 @@ class BagSummary:
     boxes: int = 0
     kept: int = 0
     passed: int = 0
+    looked: int = 0
     notices: Counter[Notice] = field(default_factory=Counter)
 
     def add(self, answer: Answer) -> None:
@@ -43,6 +48,7 @@ class BagSummary:
         self.boxes += counts.total
         self.kept += counts.total - counts.pruned
         self.passed += counts.passed
+        self.looked += bool(answer.verdict and answer.verdict.looked.any())
         self.notices.update(answer.notices)
 
 
@@ -52,18 +58,28 @@ def verify_bag(
     verifier: Verifier,
     options: BagOptions | None = None,
     progress: bool = False,
+    classify: Callable[[Pixels], Floats] | None = None,
 ) -> BagSummary:
-    """Copy a bag message by message, and follow each detection message with its answers."""
+    """Copy a bag message by message, and follow each detection message with its answers.
+
+    classify: gives an image's scene probabilities, for a model with a scene term.
+    """
     options = options or BagOptions()
     verifier.reset()
     with open_bag(source) as bag:
         topic = bag.detection_topic(options.topic)
         verified, rejected = _output_topics(bag, options.output_namespace)
+        codec = bag.codec(topic)
         messages = MessageVerifier(
-            verifier, options.class_names, options.network, options.camera, bag.codec(topic)
+            verifier, options.class_names, options.network, options.camera, codec, classify
         )
+        wanted = options.use_images and (verifier.uses_appearance or classify)
+        images = bag.image_topic(topic, options.camera_topic) if wanted else None
+        if classify and not images:
+            raise InputError(f"{source}: has no images for the model's scene term")
         info_topics = bag.describe(messages.stream, topic, options)
         summary = BagSummary(topic)
+        with_boxes = without_image = 0
         with create_bag(target, bag.layout) as writer:
             answers = replace(
                 bag.topics[topic], metadata=bag.topics[topic].metadata | {QOS: RELIABLE}
@@ -72,8 +88,8 @@ def verify_bag(
                 writer.add_topic(name, described)
             for extra in bag.extras():
                 writer.add_extra(extra)
-            for record in tqdm(
-                bag.records(bag.topics),
+            for record, image in tqdm(
+                with_images(bag.records(bag.topics), topic, images),
                 "verifying",
                 sum(map(bag.count, bag.topics)),
                 leave=False,
@@ -82,13 +98,24 @@ def verify_bag(
             ):
                 writer.write(record)
                 if record.topic == topic:
-                    answer = messages.answer(record.data, record.time / NANOSECONDS)
+                    arrival = record.time / NANOSECONDS
+                    answer = messages.answer(record.data, arrival, None, _decoder(bag, image))
                     writer.write(Record(verified, record.time, answer.verified))
                     writer.write(Record(rejected, record.time, answer.rejected))
                     summary.add(answer)
+                    if answer.message and len(answer.message.scores):
+                        with_boxes += 1
+                        without_image += image is None
                 elif record.topic in info_topics:
                     bag.take_info(messages.stream, record)
+    if images:
+        warn_of_missing(source, images, without_image, with_boxes)
     return summary
+
+
+def _decoder(bag: Bag, image: Record | None) -> ImageAt | None:
+    """Decodes a message's image if the verifier asks for it."""
+    return None if image is None else lambda _: record_pixels(image, bag.topics[image.topic].type)
 
 
 def _output_topics(bag: Bag, namespace: str) -> list[str]:

@@ -46,12 +46,9 @@ class KittiTracking:
                 [with_labels(each, paired[each.name], options) for each in self.recordings]
             )
         if options.images:
-            folder, paths = ImageFolder(options.images), []
-            for recording in self.recordings:
-                numbers = [int(name) for name in recording.frame_names or ()]
-                images = folder.of_sequence(recording.name, numbers, alone=len(files) == 1)
-                paths.append([images.get(number) for number in numbers])
-            self.recordings = folder.attach(self.recordings, paths, one_camera=not options.camera)
+            self.recordings = ImageFolder(options.images).attach_to_sequences(
+                self.recordings, one_camera=not options.camera
+            )
 
     def rewritten(self, verdicts: Sequence[Sequence[Verdict]]) -> dict[Path, str]:
         """The new text of each file, given the verdicts on each unlabelled recording's frames."""

@@ -13,7 +13,7 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from ctx_verifier import InputError
 from ctx_verifier.formats.bag import bag_name, is_bag
-from ctx_verifier.formats.bag.read import open_bag
+from ctx_verifier.formats.bag.topics import open_bag
 from support.bags import CAMERA_INFO, DETECTIONS, IMAGE
 
 
