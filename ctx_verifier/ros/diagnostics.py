@@ -18,7 +18,7 @@ _MAX_NOTICES = 16  # in one report
 _MAX_LOGGED = 256  # in the node's life
 _OVERLOAD_SHARE = 0.9  # of the time spent verifying, above which the node warns
 _COUNTS = ("messages", "kept", "pruned", "passed", "rejected", "faults", "late", "dropped")
-_PIXELS_UNUSED: dict[type, str] = {}
+_PIXELS_UNUSED = {notices.Blind: "blind", notices.ImageUnfit: "unfit"}
 
 SILENCE = "no input on"
 
@@ -32,25 +32,29 @@ class Report(NamedTuple):
 
 
 class Monitor:
-    """Counts answers and keeps recent notices. Each notice is also logged, once."""
+    """Counts answers and keeps recent notices. Each notice is also logged, once.
+
+    busy: the seconds of work since the last report.
+    """
 
     def __init__(self, log: Callable[[str], object], silence_timeout: float) -> None:
         self.counts: Counter[str] = Counter()
         self._log = log
         self._silence_timeout = silence_timeout
         self._latencies: list[float] = []
-        self._busy = 0.0
+        self.busy = 0.0
         self._notices: dict[str, float] = {}
         self._logged: set[str] = set()
         self._last_input = self._last_report = time.monotonic()
         self._last_fault = -_NOTICE_SECONDS
-        self._pixels_unused = (-_NOTICE_SECONDS, "")  # when last, and why
+        # What may become of pixels, the most telling first, and when it last did.
+        self._pixels = dict.fromkeys(("in use", *_PIXELS_UNUSED.values()), -_NOTICE_SECONDS)
 
     def record(self, answer: Answer, waited: float, worked: float) -> None:
         """Count a message that spent `waited` seconds in the queue and `worked` being answered."""
         self._last_input = time.monotonic()
         self._latencies.append(waited + worked)
-        self._busy += worked
+        self.busy += worked
         counts, boxes = self.counts, answer.count_boxes()
         counts["messages"] += 1
         counts["kept"] += boxes.total - boxes.passed - boxes.pruned
@@ -63,12 +67,14 @@ class Monitor:
         for notice in answer.notices:
             self.notice(word(notice))
             if why := _PIXELS_UNUSED.get(type(notice)):
-                self._pixels_unused = (self._last_input, why)
+                self._pixels[why] = self._last_input
+        if answer.verdict and answer.verdict.looked.any():
+            self._pixels["in use"] = self._last_input
 
-    def why_pixels_unused(self) -> str | None:
-        """In a word, why the verifier has lately made no use of the images that it was given."""
-        when, why = self._pixels_unused
-        return why if time.monotonic() - when < _NOTICE_SECONDS else None
+    def use_of_pixels(self) -> str:
+        """In a word, what the verifier has lately made of the images that it was given."""
+        since = time.monotonic() - _NOTICE_SECONDS
+        return next((state for state, at in self._pixels.items() if at > since), "checking")
 
     def notice(self, text: str) -> None:
         """Show a problem in the next few reports."""
@@ -89,7 +95,7 @@ class Monitor:
                 "input messages were dropped, by a lossy link or by overload of the queue: "
                 "publish reliably, or lower the rate"
             )
-        if self._busy > _OVERLOAD_SHARE * period:
+        if self.busy > _OVERLOAD_SHARE * period:
             self.notice("overload: verifying takes all the time there is; send fewer boxes")
         self._notices = {t: at for t, at in self._notices.items() if now - at < _NOTICE_SECONDS}
         problems = list(self._notices)
@@ -105,7 +111,7 @@ class Monitor:
             "silence_s": f"{silence:.1f}",
             **{key: self.counts[key] for key in _COUNTS},
         }
-        self._latencies, self._busy, self._last_report = [], 0.0, now
+        self._latencies, self.busy, self._last_report = [], 0.0, now
         return Report(values, problems, fault=now - self._last_fault < _NOTICE_SECONDS)
 
 
@@ -131,6 +137,10 @@ def _advice(notice: notices.Notice) -> str | None:
             return "if they are in network pixels, set network_size and network_fit"
         case notices.OtherCamera() | notices.MissingInput(input="camera"):
             return "check image_size"
+        case notices.Blind():
+            return "check that `image` is the detector's camera, and its encoding, light and focus"
+        case notices.ImageUnfit():
+            return "give `image` the detector's camera at full size, or check image_size"
         case notices.UnmappedBoxes():
             return "set image_size, or connect camera_info"
         case notices.ClassNumbers(listed=True):

@@ -127,7 +127,7 @@ class ImageLink:
         if not self._ring_bytes:
             state = "off"
         elif tally.had_images(now):
-            state = self._monitor.why_pixels_unused() or "in use"
+            state = self._monitor.use_of_pixels()
         else:
             state = "no images" if self._ring or self._prepared else "no camera"
         return {

@@ -131,6 +131,17 @@ class VerifierNode:
         if self._rejected.get_subscription_count():
             self._rejected.publish(answer.rejected)
         self._images.finish(answer, self._stream.camera)
+        self._catch_up()
+
+    def _catch_up(self) -> None:
+        """Between frames, do the work that would otherwise delay the next answer."""
+        verifier, start = self._messages.verifier, time.monotonic()
+        try:
+            verifier.catch_up()
+        except Exception as error:  # as in a verification, a fault must not end the node
+            verifier.reset()
+            self._monitor.notice(f"earlier frames were forgotten after a fault: {error!r}")
+        self._monitor.busy += time.monotonic() - start
 
     def _poll(self) -> None:
         """Follow the publishers of what describes the detections, and the image process."""

@@ -210,6 +210,26 @@ def test_images_that_flow_in_vain_get_a_warning_with_the_cause(dds, frames, lead
         node.says(problem, play)
 
 
+@pytest.mark.parametrize(
+    ("state", "spoil", "advice"),
+    [
+        ("unfit", lambda image: image[::2, ::2], "at full size"),
+        ("blind", lambda image: image[::-1], "encoding"),
+    ],
+    ids=["preview", "upside down"],
+)
+def test_pixels_that_cannot_be_used_are_reported(dds, frames, state, spoil, advice):
+    with running_node(dds, **SETTINGS) as node:
+        camera, numbers, image = Camera(node), count(), spoil(frames[0].image)
+
+        def play():
+            stamp = 100 + next(numbers) / 10
+            camera.publisher.publish(message_of(image, stamp))
+            node.ask(wire(frames[0], stamp - 0.2))
+
+        node.status(lambda s, values: values["appearance"] == state and advice in s.message, play)
+
+
 @pytest.mark.parametrize(("appearance", "state"), [(True, "no camera"), (False, "off")])
 def test_with_no_camera_or_appearance_off_nothing_is_started_or_said(
     dds, frames, appearance, state
