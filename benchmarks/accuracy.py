@@ -1,7 +1,7 @@
 """Accuracy on real detections, always on drives that the model has not seen.
 
 Finds the data through CTX_DATA, and the small detectors' sets through CTX_IMAGES. Needs `trackers`,
-and for `peers` also `ensemble-boxes`.
+for `peers` also `ensemble-boxes`, and for `rivals` and `camera` PyTorch.
 """
 
 import argparse
@@ -10,7 +10,7 @@ from importlib import import_module
 
 from ctx_verifier.workers import Workers
 
-PARTS = ("trained", "unlabelled", "budget", "peers")
+PARTS = ("trained", "unlabelled", "budget", "peers", "pixels", "blind", "rivals", "camera")
 
 
 def main():

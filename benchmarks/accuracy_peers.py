@@ -4,8 +4,8 @@ from collections import defaultdict
 from functools import partial
 
 import numpy as np
+from accuracy_data import DATA, as_probabilities, read_source
 from accuracy_rig import (
-    DATA,
     FOLDS,
     MAIN,
     fewer,
@@ -18,7 +18,6 @@ from accuracy_rig import (
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from train_bundled import as_probabilities, read_source
 
 from ctx_verifier import Verdict
 from ctx_verifier.arrays import logit
@@ -131,7 +130,11 @@ METHODS = {
     "`cautious`": partial(trained, method="cautious"),
     "`mrf`": partial(trained, method="mrf"),
     "`context`": trained,
-    **{f"without `{name}`": partial(trained, without=(name,)) for name in INGREDIENTS},
+    **{
+        f"without `{name}`": partial(trained, without=(name,))
+        for name in INGREDIENTS
+        if name != "appearance"
+    },
 }
 
 

@@ -1,20 +1,14 @@
 """What the accuracy benchmarks share: the folds, pooled verdicts and Markdown tables."""
 
-import os
-import sys
-from pathlib import Path
 
 import numpy as np
 
 from ctx_verifier import Settings, Verifier, train
 from ctx_verifier.evaluation.runs import verify_recordings
 
-ROOT = Path(__file__).resolve().parents[1]
-DATA = Path(os.environ.get("CTX_DATA", ROOT.parent / "shared/data"))
 MAIN = ("yolox", "pointrcnn")
 FOLDS = range(3)
 SCALES = {"pointrcnn": "logit", "dpm": "margin"}
-sys.path.insert(0, str(ROOT / "tools"))
 
 
 def split(drives, fold):

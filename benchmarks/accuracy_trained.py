@@ -1,9 +1,9 @@
 """The default method, trained with labels, on every detector."""
 
 import numpy as np
+from accuracy_data import DATA, read_source
 from accuracy_downstream import downstream_rows, print_downstream
 from accuracy_rig import (
-    DATA,
     FOLDS,
     MAIN,
     SCALES,
@@ -14,7 +14,6 @@ from accuracy_rig import (
     split,
     trained,
 )
-from train_bundled import read_source
 
 from ctx_verifier.evaluation.evaluate import evaluate
 from ctx_verifier.evaluation.matching import FALSE, TRUE, covers, match, objects

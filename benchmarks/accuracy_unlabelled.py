@@ -1,11 +1,11 @@
-"""The bundled model's recipe and `adapt`, on detectors, drives and cameras left out of both."""
+"""The bundled recipe and `adapt` without images, on detectors and drives left out of both."""
 
 from dataclasses import replace
 
 import numpy as np
+from accuracy_data import DATA, TRACKING_DETECTORS, detector_of, kept, read_source, recipe
 from accuracy_downstream import downstream_rows, print_downstream
 from accuracy_rig import (
-    DATA,
     FOLDS,
     MAIN,
     SCALES,
@@ -16,13 +16,12 @@ from accuracy_rig import (
     run,
     split,
 )
-from train_bundled import TRACKING_DETECTORS, read_source, thinned, train_bundled, training_drives
 
-from ctx_verifier import Camera, Detections, Frame, Labels, adapt
+from ctx_verifier import Camera, Detections, Frame, Labels, adapt, train
 from ctx_verifier.evaluation.evaluate import evaluate
 
-SOURCES = (*TRACKING_DETECTORS, "dpm", "frustum", "mot17")
-NOT_ADAPTED = ("frustum", "dpm")  # Stills, and a drive that is too short.
+SOURCES = (*TRACKING_DETECTORS, "mot17")
+GROUPS = (("yolox", "rrc"), ("pointrcnn", "yolov3"), ("mot17",))  # Left out together, to save time.
 CROP = np.array([220.0, 60, 1020, 375])
 
 
@@ -56,7 +55,36 @@ def cropped(drive):
     return replace(drive, frames=frames, labels=kept)
 
 
+def thinned(drive):
+    """A 10 Hz drive at 5 Hz."""
+    rows = [i for i, frame in enumerate(drive.frames) if round(frame.stamp * 10) % 2 == 0]
+    frames, labels = ([each[i] for i in rows] for each in (drive.frames, drive.labels))
+    return replace(drive, frames=frames, labels=labels, frame_names=None)
+
+
 CHANGES = {"rescaled": rescaled, "cropped": cropped, "at 5 Hz": thinned}
+
+
+def base_model(source, fold):
+    """The recipe without images, fitted without a source's group and without a fold's drives."""
+    [group] = [each for each in GROUPS if source in each]
+    tested = {f"kitti/{drive.name}" for drive in split(read_source(DATA, "yolox"), fold)[1]}
+
+    def left_out(run):
+        if source == "mot17":
+            return run.name.startswith("mot17")
+        return run.name in tested or (run.name.startswith("kitti") and detector_of(run) in group)
+
+    def build():
+        # A clip is a part of a drive that is there without images too.
+        runs = [
+            replace(run, images=None)
+            for run in recipe().combiner + recipe().held_out
+            if not left_out(run) and not (run.images and detector_of(run) in TRACKING_DETECTORS)
+        ]
+        return train(runs, recipe().settings)
+
+    return kept(f"boxes-without-{group[0]}-{fold}", build)
 
 
 def one_fold(source, fold):
@@ -64,17 +92,12 @@ def one_fold(source, fold):
     drives = read_source(DATA, source)
     # No other source has MOT17's drives, so one model serves all its folds.
     folds = FOLDS if source == "mot17" else [fold]
-    held_out = {drive.name for own in folds for drive in split(drives, own)[1]}
-    if not held_out:
-        return []
-    others = [d for d in training_drives(DATA) if d.source != source and d.name not in held_out]
-    base, scale, results = train_bundled(others, jobs=1), SCALES.get(source), []
+    base, scale, results = base_model(source, fold), SCALES.get(source), []
     for own in folds:
         unlabelled, test = split(drives, own)
         verdicts = {"": run(base, test, score_scale=scale)}
-        if source not in NOT_ADAPTED:
-            unlabelled = [replace(drive, labels=None) for drive in unlabelled]
-            verdicts["adapted"] = run(adapt(unlabelled, base=base, jobs=1), test)
+        unlabelled = [replace(drive, labels=None) for drive in unlabelled]
+        verdicts["adapted"] = run(adapt(unlabelled, base=base, jobs=1), test)
         if source == "yolox":
             verdicts |= {
                 name: run(base, list(map(change, test))) for name, change in CHANGES.items()
@@ -103,7 +126,7 @@ def main(workers):
         drives = read_source(DATA, source)
         folds = [fold for (own, _), found in results if own == source for fold in found]
         runs = {kind: scored(drives, folds, kind) for kind in folds[0]}
-        for kind in downstream.keys() & runs.keys() if source != "frustum" else ():
+        for kind in downstream.keys() & runs.keys():
             verdicts, scale = (
                 pooled(drives, [f[kind] for f in folds]),
                 SCALES.get(source, "probability"),

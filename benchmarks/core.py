@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from accuracy_rig import DATA, ROOT, print_table
+from accuracy_data import DATA, ROOT, read_source
+from accuracy_rig import print_table
 from bag import COMMAND
-from train_bundled import read_source
 
 from ctx_verifier import Detections, Frame, Settings, Verifier, train
 from ctx_verifier.papers.oramas.method import CautiousSettings

@@ -19,6 +19,7 @@ FEATURES = (
     Feature("looks_inside_kind", "appearance", UNLIKE),
     Feature("looks_like_class", "appearance", UNLIKE, smoothing=0.2),
     Feature("score_plus_look", "appearance", UNLIKE),
+    Feature("looks_like_any_kind", "appearance", UNLIKE),
     Feature("looked_at", "appearance", LOW_SCORE),
     Feature("iou_with_stronger_that_looks_real", "appearance", OVERLAPS),
     Feature("share_inside_better_fitted", "appearance", OVERLAPS),
@@ -72,7 +73,7 @@ class Appearance(Evidence):
         return self.answers(embeddings, classes)[:, _OWN]
 
     def measure(self, view: View, local: Floats) -> Floats:
-        """(n, 8) the FEATURES. A box without a look is taken to look as its score suggests."""
+        """(n, 9) the FEATURES. A box without a look is taken to look as its score suggests."""
         assert view.looks is not None
         embeddings, looked = view.looks.embeddings, view.looks.looked
         answers = np.where(looked, self.answers(embeddings, view.classes).T, logit(local))
@@ -83,7 +84,10 @@ class Appearance(Evidence):
             share_inside * (fit[other] > fit[box]),
         ]
         overlaps = np.maximum.reduceat(same_class * np.array(by_contact), starts, axis=1)
-        columns = [covers, fit, inside, own, view.scores + 0.5 * own, looked, *overlaps]
+        # A box of the wrong class may be an object's only one.
+        by_kind = self.network.readout[..., COVERS]
+        any_kind = np.where(looked, (embeddings.dot(by_kind[:-1]) + by_kind[-1]).max(axis=1), own)
+        columns = [covers, fit, inside, own, view.scores + 0.5 * own, any_kind, looked, *overlaps]
         return np.array(columns, np.float32).T
 
     def fitted(self, embeddings: Floats, classes: Ints, real: Bools) -> Appearance:
