@@ -18,7 +18,7 @@ from bag import COMMAND, HERE, measure
 TARGET = 2  # for verifying with images, as a multiple of decoding them
 DECODE = """
 import pathlib, sys, cv2
-for path in pathlib.Path(sys.argv[1]).iterdir():
+for path in pathlib.Path(sys.argv[1]).rglob("*.jpg"):
     cv2.imread(str(path))
 """
 
@@ -51,11 +51,12 @@ def cases(data, out):
 
 def image_cases(root):
     """Each case's name, its detections with their options, and its folder of images."""
-    bdd, kitti = root / "bdd100k", root / "kitti-object"
+    bdd, kitti, clips = root / "bdd100k", root / "kitti-object", root / "kitti-clips"
     for detector in ("yolox-nano", "nanodet"):
         coco = [bdd / f"detections/{detector}.json", "--image-info", bdd / "instances.json"]
         yield f"bdd100k, {detector}", coco, bdd / "images"
         yield f"kitti-object, {detector}", [kitti / "detections" / detector], kitti / "image_2"
+        yield f"kitti-clips, {detector}", [clips / "detections" / detector], clips / "image_02"
 
 
 def time_images(root, rounds):

@@ -132,8 +132,9 @@ def test_evaluate_gives_a_bag_the_figures_and_crops_of_its_files(
         report = tmp_path / "report.html"
         model = "--model", "bundled", "--json", "--report", report
         said = succeed(capsys, "evaluate", source, drive / "labels.txt", *words, *model)
-        figures = json.loads(said.out, parse_float=lambda text: round(float(text), 4))
-        return figures["classes"], report.read_text().count("<img")
+        unnamed = said.out.replace(f'"{source.stem}"', '""')
+        figures = json.loads(unnamed, parse_float=lambda text: round(float(text), 4))
+        return figures, report.read_text().count("<img")
 
     expected = evaluate(*file_inputs(drive))
     assert expected[1] > 0
