@@ -1,6 +1,5 @@
 """Whether the recall budget holds after training on few drives."""
 
-
 import numpy as np
 from accuracy_data import DATA, read_source
 from accuracy_rig import MAIN, pooled, print_table, trained

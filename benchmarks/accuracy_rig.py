@@ -1,6 +1,5 @@
 """What the accuracy benchmarks share: the folds, pooled verdicts and Markdown tables."""
 
-
 import numpy as np
 
 from ctx_verifier import Settings, Verifier, train

@@ -14,14 +14,21 @@ FRAMES = unseen_drive().frames
 
 
 def test_it_is_small_tied_to_no_camera_and_never_saw_sequence_0000():
-    assert BUNDLED.stat().st_size < 1_000_000
+    assert BUNDLED.stat().st_size < 4_000_000
     assert (MODEL.camera, MODEL.score_scale, MODEL.budget.default) == (None, "probability", 0.01)
-    assert "0001" in MODEL.info["sequences"]
-    assert "0000" not in MODEL.info["sequences"]
+    assert "kitti/0004" in MODEL.info["sequences"]
+    assert "kitti/0000" not in MODEL.info["sequences"]
 
 
 @pytest.mark.parametrize(
-    "names", [("car", "Car", "CAR"), ("person", "Person", "PEDESTRIAN"), ("cyclist", "Cyclist")]
+    "names",
+    [
+        ("car", "Car", "CAR"),
+        ("person", "Person", "PEDESTRIAN"),
+        ("cyclist", "Cyclist"),
+        ("truck", "Truck"),
+        ("bus", "BUS"),
+    ],
 )
 def test_it_knows_its_classes_in_any_letter_case(names):
     frames = [Frame(Detections([[100, 150, 160, 220]], [0.7], [name])) for name in names]

@@ -27,7 +27,7 @@ _GOOD_LOOK = 2.0  # Log odds. A worse look is renewed in every frame, lest a rea
 _NEW_LOOK_SHARE = np.float32(0.6)  # Of a track's look. Less is steadier, and slower to relent.
 # Scores as log odds. Crops go first to the boxes nearest the one, and to none above the other.
 _MOST_DOUBTFUL, _BEYOND_DOUBT = -0.4, 3.5
-_WITNESSES = 2  # The surest boxes that check the network: all on a still, and in turn on video.
+_WITNESSES, _MAX_WITNESSES = 2, 4  # The sure boxes that check the network: of a class, and in all.
 # Pixels. The network knows nothing smaller. Below MIN_HEIGHT, a look only speaks for its box.
 MIN_CROP_HEIGHT = 20.0
 _MIN_VISIBLE = 0.5  # The share of a box that must be in the image.
@@ -101,9 +101,7 @@ class Looker:
         allowed = _croppable(view, image)
         if self._calibration:
             allowed &= self._appearance.known[view.classes]
-        witnesses = self._witnesses(view, allowed)
-        if view.past is not None and self._believed:
-            witnesses = sorted(witnesses, key=lambda row: -looks.ages[row])[:1]
+        witnesses = self._witnesses(view, looks, allowed)
         if witnesses and not self._believed:  # The other crops would be wasted if it stays so.
             self._read_now(view, image, looks, witnesses, len(witnesses))
             allowed[witnesses], witnesses = False, []
@@ -118,12 +116,20 @@ class Looker:
         if rows := list(dict.fromkeys(later + again[:MAX_REPEATS])):
             self._unread = self._cut(view, image, rows, len(later))
 
-    def _witnesses(self, view: View, allowed: Bools) -> list[int]:
+    def _witnesses(self, view: View, looks: Looks, allowed: Bools) -> list[int]:
+        """The surest boxes of each class. On video one is enough, and they take turns."""
         if self._calibration is None:
             return []
-        local = self._calibration.probabilities(view) * allowed
-        surest = np.argsort(-local, kind="stable")[:_WITNESSES].tolist()
-        return [row for row in surest if local[row] >= WITNESS_PROBABILITY]
+        local, classes = self._calibration.probabilities(view) * allowed, view.classes.tolist()
+        rows: list[int] = []
+        for row in np.argsort(-local, kind="stable").tolist():
+            if local[row] < WITNESS_PROBABILITY:
+                break
+            if sum(classes[other] == classes[row] for other in rows) < _WITNESSES:
+                rows.append(row)
+        if rows and view.past is not None and self._believed:
+            return [min(rows, key=lambda row: (self.check.turns[classes[row]], -looks.ages[row]))]
+        return rows[:_MAX_WITNESSES]
 
     def _wanted(self, view: View, looks: Looks, allowed: Bools) -> tuple[list[int], list[int]]:
         """The rows that lack a look, and those whose look needs renewing, the neediest first."""

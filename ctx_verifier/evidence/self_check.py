@@ -20,15 +20,20 @@ _BLIND = -3.0  # The sum at which the network is reported, and at which one clas
 
 
 class SelfCheck:
-    """One sum for the camera, and one for each class: it may know the cars but not the people."""
+    """One sum for the camera, and one for each class: it may know the cars but not the people.
+
+    turns: for each class, a number that is higher the more lately it had a witness.
+    """
 
     def __init__(self, class_count: int) -> None:
+        self.turns = [0] * class_count
         self._overall = 0.0
         self._by_class = np.zeros(class_count)
 
     def record(self, classes: Ints, likeness: Floats) -> None:
         """Take in the log odds that some witnesses look like their classes."""
         for label, odds in zip(classes.tolist(), likeness.tolist(), strict=True):
+            self.turns[label] = max(self.turns) + 1
             step = min(max(odds - _RECOGNISED, _MOST_AGAINST), _MOST_FOR)
             self._overall = min(max(self._overall + step, _LOWEST), _HIGHEST)
             self._by_class[label] = min(max(self._by_class[label] + step, _LOWEST), _HIGHEST)

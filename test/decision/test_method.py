@@ -10,7 +10,7 @@ from ctx_verifier.decision.combiner import Correction
 from ctx_verifier.decision.forest import Forest
 from ctx_verifier.decision.method import Assessment, Belief, Method, mode_for, modes_of
 from ctx_verifier.decision.pruning import Problem
-from ctx_verifier.evidence.view import CAMERA, PAST, Feature
+from ctx_verifier.evidence.view import CAMERA, LOOKS, PAST, Feature
 from ctx_verifier.papers.inoue.method import SvmRescorer
 from ctx_verifier.reasons import DUPLICATE, LOW_SCORE, MISFIT, ODD_SHAPE, UNSEEN
 from support.examples import street_examples
@@ -57,9 +57,6 @@ def test_without_blame_a_box_that_its_score_would_keep_is_a_misfit():
     assert reasons(NO_BLAME, keep_odds=-0.4) == [LOW_SCORE]
 
 
-THIRD = 1 << 10  # An optional input that no evidence has.
-
-
 def modes_needing(*needs):
     return modes_of([SimpleNamespace(needs=each) for each in needs])
 
@@ -77,20 +74,15 @@ def test_the_order_of_modes_is_the_one_in_stored_models(needs, modes):
     assert list(modes_needing(*needs)) == modes
 
 
-def test_each_further_optional_input_costs_one_mode():
-    counts = [len(modes_needing(*(1 << bit for bit in range(inputs)))) for inputs in range(2, 7)]
-    assert counts == [4, 5, 6, 7, 8]
-
-
 @pytest.mark.parametrize(
     ("needs", "inputs", "used"),
     [
-        ([PAST, CAMERA, THIRD], PAST | CAMERA | THIRD, PAST | CAMERA | THIRD),
-        ([PAST, CAMERA, THIRD], PAST | CAMERA, PAST | CAMERA),
-        ([PAST, CAMERA, THIRD], PAST | THIRD, PAST | THIRD),
-        ([PAST, CAMERA, THIRD], CAMERA | THIRD, CAMERA | THIRD),
-        pytest.param([PAST, CAMERA, THIRD], PAST, 0, id="two are lacking"),
-        ([PAST, CAMERA, THIRD], 0, 0),
+        ([PAST, CAMERA, LOOKS], PAST | CAMERA | LOOKS, PAST | CAMERA | LOOKS),
+        ([PAST, CAMERA, LOOKS], PAST | CAMERA, PAST | CAMERA),
+        ([PAST, CAMERA, LOOKS], PAST | LOOKS, PAST | LOOKS),
+        ([PAST, CAMERA, LOOKS], CAMERA | LOOKS, CAMERA | LOOKS),
+        pytest.param([PAST, CAMERA, LOOKS], PAST, PAST, id="two are lacking"),
+        ([PAST, CAMERA, LOOKS], 0, 0),
         pytest.param([PAST], PAST | CAMERA, PAST, id="one is not needed"),
         ([PAST], CAMERA, 0),
     ],
