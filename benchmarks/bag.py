@@ -1,7 +1,9 @@
 """`ctx-verifier verify` on a bag with images, beside a plain copy through rosbags.
 
 Both run as whole processes, in turn, so start-up counts. The long drive has the detections of its
-own sequence and, for their size alone, the images of 0000 over and over.
+own sequence and, for their size alone, the images of 0000 over and over. The target is for
+--no-appearance, as a copy does not look at pixels either. The last column does look; on the long
+drive it soon finds that the images are not those of the boxes, so there it shows only the memory.
 """
 
 import argparse
@@ -42,11 +44,12 @@ def convert(kitti, sequence, storage, work):
 
 
 def compare(bag, storage, rounds):
-    """The median seconds and megabytes of verifying, then those of copying."""
+    """The median seconds and megabytes of verifying, of copying, and of verifying with pixels."""
     out = bag.with_name("out")
     commands = [
-        [*COMMAND, "verify", bag, "-o", out],
+        [*COMMAND, "verify", bag, "-o", out, "--no-appearance"],
         [sys.executable, HERE / "bag_copy.py", bag, out, storage],
+        [*COMMAND, "verify", bag, "-o", out],
     ]
     results = []
     for _ in range(rounds):
@@ -65,17 +68,20 @@ def main():
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package is compiled
-    print("| Storage | Frames | Bag, MB | Verify, s | Copy, s | Ratio | Target | Peak MB (copy) |")
-    print("|---|---|---|---|---|---|---|---|")
+    print(
+        "| Storage | Frames | Bag, MB | Verify, s | Copy, s | Ratio | Target | Peak MB (copy) "
+        "| With pixels, s (MB) |\n|---|---|---|---|---|---|---|---|---|"
+    )
     for storage in ("mcap", "sqlite3"):
         for sequence, frames in DRIVES.items():
             with tempfile.TemporaryDirectory() as work:
                 bag = convert(args.data.resolve() / "kitti-tracking", sequence, storage, Path(work))
                 size = sum(file.stat().st_size for file in bag.iterdir()) / 2**20
-                ours, our_peak, copy, copy_peak = compare(bag, storage, args.rounds)
+                ours, our_peak, copy, copy_peak, *pixels = compare(bag, storage, args.rounds)
             print(
                 f"| {storage} | {frames} | {size:.0f} | {ours:.2f} | {copy:.2f} | "
-                f"{ours / copy:.2f} | {TARGET} | {our_peak:.0f} ({copy_peak:.0f}) |",
+                f"{ours / copy:.2f} | {TARGET} | {our_peak:.0f} ({copy_peak:.0f}) | "
+                f"{pixels[0]:.2f} ({pixels[1]:.0f}) |",
                 flush=True,
             )
 

@@ -98,7 +98,7 @@ def _advice(notice: notices.Notice) -> str | None:
             )
         case notices.OtherCamera() | notices.MissingInput(input="camera"):
             return "check --image-size"
-        case notices.Blind():
+        case notices.Blind(classes=()):  # If some classes are recognised, the images are right.
             return (
                 "check that --images, or a bag's --camera-topic, gives the pictures in which the "
                 "boxes were found"
