@@ -144,6 +144,7 @@ class Verdict:
     rejected: the boxes that the MRF rejects, also when pruning is switched off.
     keep: the boxes to publish: all but the rejected ones, or all when pruning is switched off.
     looked: the boxes for which pixels were evidence.
+    tracks: the number of each box's track, which no other track of this verifier has; else -1.
     notices: why boxes passed unchanged or were judged on less evidence; `str` gives a sentence.
     explain: works out `reasons`, which costs about as much as verifying.
     """
@@ -157,10 +158,13 @@ class Verdict:
     notices: tuple[Notice, ...] = ()
     explain: Callable[[], list[str]] = field(default=list, repr=False)
     looked: Bools = field(default_factory=lambda: np.zeros(0, np.bool_))
+    tracks: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
 
     def __post_init__(self) -> None:
         if not len(self.looked):
             self.looked = np.zeros(len(self.keep), np.bool_)
+        if not len(self.tracks):
+            self.tracks = np.full(len(self.keep), -1)
 
     @classmethod
     def unchanged(cls, detections: Detections, notices: Sequence[Notice]) -> Verdict:

@@ -104,6 +104,8 @@ class Verifier:
 
         verdict.judged = judged
         verdict.probabilities[judged] = assessment.belief.probabilities
+        if view.tracks is not None:
+            verdict.tracks[judged] = view.tracks
         if view.looks:
             verdict.looked[judged] = view.looks.looked
         if self.rescore:

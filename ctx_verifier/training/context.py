@@ -48,6 +48,7 @@ class _Boosting(NamedTuple):
 
 
 _KEEP_BOOSTING = _Boosting(trees=60, rate=0.14)
+_KEEP_BOOSTING_WITH_LOOKS = _Boosting(trees=120, rate=0.25)  # Looks can tell far more.
 _TRUTH_BOOSTING = _Boosting(trees=140, rate=0.11)
 
 
@@ -91,7 +92,7 @@ def cross_fit(data: TrainingSet, settings: Settings, workers: Workers) -> Fitted
         floor=_UNKNOWN_DETECTOR_FLOOR if data.folds.several_sources else _NO_FLOOR,
         feature_ids=tuple(feature.id for feature in table.features),
         smoothing=table.smoothing(modes[0]),
-        typical=np.median(table.values[boxes.true], axis=0),
+        typical=table.medians(boxes.true),
     )
     method = Method(table.calibration, table.evidence, combiner, coupling, modes)
     return Fitted(method, _judge_held_out(combiner, modes, terms, table, data))
@@ -179,7 +180,7 @@ def _fit_and_predict(
 
     usable = table.usable(inputs)
     may_prune = usable & [feature.prunes for feature in table.features]
-    keep, truth = _KEEP_BOOSTING, _TRUTH_BOOSTING
+    keep, truth = _KEEP_BOOSTING_WITH_LOOKS if inputs & LOOKS else _KEEP_BOOSTING, _TRUTH_BOOSTING
     if not richest:
         keep, truth = keep.reduced(), truth.reduced()
     objectives = [

@@ -92,6 +92,18 @@ class Table(NamedTuple):
             ]
         )
 
+    def medians(self, chosen: Bools) -> Floats:
+        """(k,) each feature's median over those of some boxes for which it was measured."""
+        columns = iter(self.values.T)
+        return np.array(
+            [
+                np.median(next(columns)[rows if rows.any() else chosen])
+                for kind in self.evidence
+                for rows in [chosen & self.has(kind.needs)]
+                for _ in kind.features
+            ]
+        )
+
     def smoothing(self, inputs: int) -> Floats:
         """(k,) the weights of the smoothed score, given these inputs."""
         weights = np.array([feature.smoothing for feature in self.features], dtype=np.float32)
