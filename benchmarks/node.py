@@ -7,6 +7,7 @@ holding its answer. Needs `trackers` and `psutil`.
 """
 
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -105,7 +106,8 @@ def main():
         parser.error("give --images or CTX_IMAGES, the folder of kitti-clips; or --only boxes")
     with private_node() as node:
         os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-        with started([str(HERE / "node_peer.py"), "--ros-args"], "/peer") as tracker:
+        # Killed, as rclpy's own handler of SIGTERM sometimes hangs or raises.
+        with started([str(HERE / "node_peer.py"), "--ros-args"], "/peer", signal.SIGKILL):
             for pool in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):  # the node must limit these
                 del os.environ[pool]
             peer = Client(node, "/peer")
@@ -114,7 +116,6 @@ def main():
                 without_images(node, peer, crowd(args.data, args.sequence), args.frames + WARM_UP)
             if args.only != "boxes":
                 compare_with_images(node, peer, args.images, args.frames, args.rows)
-            tracker.kill()  # rclpy's own handler of SIGTERM sometimes hangs or raises
 
 
 if __name__ == "__main__":

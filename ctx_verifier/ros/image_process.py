@@ -35,12 +35,14 @@ from ctx_verifier.ros.image_messages import (
 )
 from ctx_verifier.ros.image_ring import RingWriter
 from ctx_verifier.ros.image_tally import Arrival, advice_on_loss
+from ctx_verifier.ros.image_transport import return_spare_memory
 
 _MAX_ITEM_BYTES = 1 << 18  # enough for the marks of the largest frame
 
 _POLL_SECONDS = 0.01  # how soon a drawing is noticed
 _GRAPH_SECONDS = 0.2  # how soon a new camera is
 _SILENCE_SECONDS = 2.0  # without an image, before the node warns
+_TRIM_SECONDS = 4.0  # between returns of spare memory; each slows the next large image by 10 ms
 _DEPTH = 5  # of the queues of images and overlays
 
 NO_IMAGE = "no image arrives"
@@ -147,8 +149,11 @@ class ImageWorker:
         # This thread then never interrupts a verification on its core. Unlike niceness, that does
         # not starve it beside a busy detector, and DDS's own threads stay prompt.
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-        graph_checked = 0.0
+        graph_checked = trimmed = 0.0
         while self._channel.open:
+            if time.monotonic() - trimmed > _TRIM_SECONDS:
+                trimmed = time.monotonic()
+                return_spare_memory()
             if time.monotonic() - graph_checked > _GRAPH_SECONDS:
                 graph_checked = time.monotonic()
                 self._follow_graph()

@@ -7,6 +7,7 @@ process asks for UDP, with all the buffer that the system allows.
 
 from __future__ import annotations
 
+import ctypes
 import os
 import socket
 
@@ -30,6 +31,12 @@ def allowed_buffer_bytes() -> int:
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as trial:
         trial.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, WANTED_BUFFER_BYTES)
         return trial.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) // 2
+
+
+def return_spare_memory() -> None:
+    """With those settings, what a backlog of images took is otherwise kept for good."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # glibc's
+        trim(0)
 
 
 def image_environment() -> dict[str, str]:
