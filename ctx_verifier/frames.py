@@ -17,6 +17,7 @@ from ctx_verifier.reasons import for_class
 if TYPE_CHECKING:
     from ctx_verifier.notices import Notice
 
+PEOPLE = ("pedestrian", "person_sitting", "cyclist", "rider")
 _SYNONYMS = {"person": "pedestrian"}
 _SIZE_TOLERANCE = 0.03  # The image sizes of KITTI's drives differ by about this share.
 

@@ -26,18 +26,25 @@ from ctx_verifier.evidence.history import USUAL_STEADINESS, steadiness
 from ctx_verifier.evidence.view import LOOKS, MIN_HEIGHT, PAST, View
 
 UNLIMITED = 1e3  # A strength beyond any score's.
-# Raw scores, and the lowest that each is ever published at. Straight lines join them.
+# Raw scores, and the lowest that each is published at, without looks and with them. Straight lines
+# join them.
 _FLOOR = np.array([[0, 0.3, 0.6, 1], [0, 0.1, 0.51, 0.91]])
-# The same in log odds, as a table of the largest drop, so that a frame needs one look-up.
+_FLOOR_WITH_LOOKS = np.array([[0, 0.5, 0.6, 1], [0, 0.15, 0.6, 1]])
+# The same in log odds, as tables of the largest drop, so that a frame needs one look-up.
 _KNOTS = np.append(np.linspace(-12, 12, 4801), 1e6)
-_MAX_DROPS = _KNOTS - logit(np.interp(sigmoid(_KNOTS), *_FLOOR))
+_MAX_DROPS, _MAX_DROPS_WITH_LOOKS = (
+    _KNOTS - logit(np.interp(sigmoid(_KNOTS), *floor)) for floor in (_FLOOR, _FLOOR_WITH_LOOKS)
+)
+# Exactly none from the last bend on, which rounding and the far last knot would not give.
+_MAX_DROPS_WITH_LOOKS[sigmoid(_KNOTS) >= _FLOOR_WITH_LOOKS[0, -2] - 0.002] = 0
+CLEAR_EVIDENCE = 0.4  # A fall in strength that few boxes on objects are given.
 # The strength of a raw 0.9. Few stacks have a threshold above it, so scores there move freely.
 _HIGH_STRENGTH = float(np.arcsinh(np.log(0.9 / 0.1)))
 
 
 # Strength above the detector's lowest score, over which a fall slows to a halt. Less crowds the
 # lowered boxes at that score, and loses objects at a threshold just above it.
-_LANDING = 0.25
+_LANDING = 0.35
 
 
 class Response(NamedTuple):
@@ -47,7 +54,8 @@ class Response(NamedTuple):
         objects at a threshold, and also more boxes on nothing.
     drop_per_gap: a box may fall by this many times its gap to its track's best score.
     tolerance: support that is further below neutral than this lowers a box even at that
-        best score. Less removes more new phantoms, and delays more new objects.
+        best score. Less removes more new phantoms, and delays more new objects. With looks, a
+        larger fall than this may go through the floor that high scores have.
     """
 
     gain: Floats | float
@@ -62,7 +70,9 @@ UNCHANGED = Response(0.0, 0.0, 0.0, 0.0, 0.0)
 _GENERIC = Response(
     gain=1.2, neutral=USUAL_STEADINESS, rise_share=0.35, drop_per_gap=0.5, tolerance=UNLIMITED
 )
-_GENERIC_LOOKS = Response(gain=1.0, neutral=0.1, rise_share=0.7, drop_per_gap=0.0, tolerance=0.0)
+_GENERIC_LOOKS = Response(
+    1.0, neutral=0.2, rise_share=0.9, drop_per_gap=0.0, tolerance=CLEAR_EVIDENCE
+)
 
 
 def respond(
@@ -71,7 +81,7 @@ def respond(
     """(n,) the log odds to publish for `raw` ones. The `small` boxes keep theirs."""
     strength = np.arcsinh(raw)
     allowed = _within_track(response, strength, support, gaps_to_best)
-    moved = _floored(np.sinh(strength + allowed), raw)
+    moved = np.maximum(np.sinh(strength + allowed), raw - np.interp(raw, _KNOTS, _MAX_DROPS))
     # Exactly as it came: rounding must not take a score of 0.7 below a threshold of 0.7.
     return np.where(small | (allowed == 0), raw, moved)
 
@@ -127,13 +137,12 @@ def respond_to_looks(response: Response, seen: Seen, support: Floats) -> Floats:
     change = np.where(change > 0, response.rise_share * change, change * ~seen.small)
     change += by_history * ((seen.steadiness != 0) & ~seen.small & (response.gain > 0))
     landed = lowest + _LANDING * np.logaddexp(0, (strength + change - lowest) / _LANDING)
-    moved = _floored(np.sinh(landed), seen.raw)
-    return np.where(change > 0, moved, np.where(change < 0, np.minimum(moved, seen.raw), seen.raw))
-
-
-def _floored(moved: Floats, raw: Floats) -> Floats:
-    floored: Floats = np.maximum(moved, raw - np.interp(raw, _KNOTS, _MAX_DROPS))
-    return floored
+    raw, moved = seen.raw, np.sinh(landed)
+    floor = raw - np.interp(raw, _KNOTS, _MAX_DROPS_WITH_LOOKS)
+    moved = np.where(change > -response.tolerance, np.maximum(moved, floor), moved)
+    # To keep their order, the landing lifts the lowest boxes a little, but not plain phantoms.
+    moved = np.where(change < -CLEAR_EVIDENCE, np.minimum(moved, raw), moved)
+    return np.where(change == 0, raw, moved)
 
 
 @dataclass(frozen=True, eq=False)

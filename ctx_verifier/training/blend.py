@@ -7,6 +7,7 @@ with a growing share of the trees' correction. It takes the one of best AP that 
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from ctx_verifier.evidence.calibration import LEAST_SLOPE
 from ctx_verifier.training.data import TrainingSet
 
 _TREE_SHARES = (0.0, 0.125, 0.25, 0.375, 0.5, 0.625, 0.75)  # Of the correction, in the candidates.
+_TREE_SHARES_WITH_LOOKS = (0.0, 0.125, 0.25, 0.5, 0.75, 1.0)  # Looks carry over better.
 # What a candidate must gain, as a share of the AP that the detector lacks. Less is a fluke.
 _MIN_GAIN_SMOOTHED = 0.005
 _MIN_GAIN_WITH_TREES = 0.02
@@ -33,13 +35,14 @@ _SHARED_RIDGE = 0.1
 _FEW_BOXES = 30  # A drive with fewer boxes of a class has less than a drive's say in its line.
 
 
-def choose_blend(terms: Terms, chosen: Bools, data: TrainingSet) -> Floats:
+def choose_blend(terms: Terms, chosen: Bools, data: TrainingSet, *, looks: bool = False) -> Floats:
     """(TREES + 1, classes) a blend, from the `chosen` boxes. The trees' outputs are out of fold."""
     rows = chosen & data.boxes.known
-    candidates = _candidates(terms, rows, data)
+    shares = _TREE_SHARES_WITH_LOOKS if looks else _TREE_SHARES
+    candidates = _candidates(terms, rows, data, shares)
     gains = _measure_gains(candidates, terms, rows, data)
 
-    min_gains = [0, _MIN_GAIN_SMOOTHED, *[_MIN_GAIN_WITH_TREES] * (len(_TREE_SHARES) - 1)]
+    min_gains = [0, _MIN_GAIN_SMOOTHED, *[_MIN_GAIN_WITH_TREES] * (len(shares) - 1)]
     harmless = gains.shrunk(gains.ap).min(axis=1) >= -_MAX_AP_LOSS
     merit = gains.shrunk(gains.ap - gains.lacking * min_gains).sum(axis=1)
     best = np.where(harmless, merit, -np.inf).argmax(axis=1)
@@ -47,12 +50,12 @@ def choose_blend(terms: Terms, chosen: Bools, data: TrainingSet) -> Floats:
     return blend
 
 
-def _candidates(terms: Terms, rows: Bools, data: TrainingSet) -> Floats:
+def _candidates(terms: Terms, rows: Bools, data: TrainingSet, shares: Sequence[float]) -> Floats:
     """(candidates, TREES + 1, classes) the detector's ranking, then one for each tree share."""
     boxes, strength = data.boxes, np.arcsinh(terms.scores)
-    blends = np.zeros((1 + len(_TREE_SHARES), TREES + 1, len(data.classes)))
+    blends = np.zeros((1 + len(shares), TREES + 1, len(data.classes)))
     detector, smoothed = blends[0], blends[1:]
-    smoothed[:, TREES] = np.array(_TREE_SHARES)[:, None]
+    smoothed[:, TREES] = np.array(shares)[:, None]
 
     error = calibration_error(sigmoid(boxes.scores[boxes.known]), boxes.true[boxes.known])
     if error < _MAX_CALIBRATION_ERROR and not data.folds.several_sources:

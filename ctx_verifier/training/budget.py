@@ -24,6 +24,9 @@ _SCORE_SLACK = 0.1  # Log odds below the lowest training score that still count 
 # The bound is multiplied by this where validation cannot sample what the model will meet: other
 # drives, for blocks of one recording, and another kind of detector, for a model of several sources.
 _EXTRAPOLATION_FACTOR = 3.0
+# With looks, the sources do sample cameras and detectors. These are the margins on the bound of all
+# of them together, and on the loss of the worst. Lowering either prunes more, at more risk.
+_CAMERAS_FACTOR, _WORST_SOURCE_FACTOR = 1.75, 1.2
 
 
 def fit_budget(fitted: Fitted, data: TrainingSet, default: float) -> Budget:
@@ -73,7 +76,7 @@ def _curve(
     for cuts in depths.T:
         lost = count(counted & coverage.lost(prune(problem, cuts[data.boxes.classes])))
         if with_looks and folds.several_sources:
-            bounds.append(_loss_over_cameras(lost, covered) + factor * unseen_track)
+            bounds.append(_loss_over_cameras(lost, covered) + unseen_track)
         else:
             bounds.append(factor * (_upper_loss(lost, covered).max(axis=1) + unseen_track))
     return depths, np.maximum.accumulate(bounds).T
@@ -86,7 +89,9 @@ def _loss_over_cameras(lost: Ints, covered: Ints) -> Floats:
     """
     together = _upper_loss(lost.sum(axis=1, keepdims=True), covered.sum(axis=1, keepdims=True))
     each = lost.sum(axis=2) / np.maximum(covered.sum(axis=2), _FEW_OBJECTS_IN_SOURCE)
-    bound: Floats = np.maximum(_EXTRAPOLATION_FACTOR * together[:, 0], each.max(axis=1))
+    bound: Floats = np.maximum(
+        _CAMERAS_FACTOR * together[:, 0], _WORST_SOURCE_FACTOR * each.max(axis=1)
+    )
     return bound
 
 

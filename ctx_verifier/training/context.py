@@ -79,7 +79,9 @@ def cross_fit(data: TrainingSet, settings: Settings, workers: Workers) -> Fitted
 
     terms, blends = list(map(terms_of, modes, outputs)), []
     for inputs, learned, own in zip(modes, taught, outputs, strict=True):
-        blend = choose_blend(terms_of(learned, own), table.has(learned), data)
+        blend = choose_blend(
+            terms_of(learned, own), table.has(learned), data, looks=bool(inputs & LOOKS)
+        )
         if inputs != learned:  # History adds this much to the smoothed score of a usual box.
             blend[CONSTANT] -= USUAL_STEADINESS * blend[SMOOTHED]
         blends.append(blend)

@@ -12,15 +12,12 @@ from ctx_verifier.arrays import Bools, Floats, Ints, Pixels
 from ctx_verifier.evaluation.matching import COVER_IOU
 from ctx_verifier.evidence.looks import MIN_CROP_HEIGHT
 from ctx_verifier.evidence.network import COVERS, FIT, INSIDE, crops_of
-from ctx_verifier.frames import Detections, canonical_class
+from ctx_verifier.frames import PEOPLE, Detections, canonical_class
 from ctx_verifier.geometry import areas, intersections, ious
 from ctx_verifier.recordings import DONT_CARE, Labels, Recording
 
 # Classes that are taught as one kind, since a box on any of them must stay, whatever its class.
-_FAMILIES = (
-    ("car", "van", "truck", "bus", "tram"),
-    ("pedestrian", "person_sitting", "cyclist", "rider"),
-)
+_FAMILIES = (("car", "van", "truck", "bus", "tram"), PEOPLE)
 _UNSPECIFIED = (DONT_CARE, "misc")  # Labels of what may be anything.
 # The crops of each image. Decoding it costs as much as learning from about ten.
 _DETECTED, _LABELLED, _RANDOM = 18, 14, 6

@@ -12,6 +12,7 @@ import numpy as np
 from ctx_verifier.arrays import Bools, Floats, Ints, logit
 from ctx_verifier.decision.method import mode_for
 from ctx_verifier.decision.rescoring import (
+    CLEAR_EVIDENCE,
     UNCHANGED,
     UNLIMITED,
     Rescoring,
@@ -23,6 +24,7 @@ from ctx_verifier.decision.rescoring import (
 from ctx_verifier.evaluation.downstream import THRESHOLDS
 from ctx_verifier.evaluation.metrics import false_boxes_at_equal_recall
 from ctx_verifier.evidence.view import LOOKS, MIN_HEIGHT, PAST, has_inputs
+from ctx_verifier.frames import PEOPLE
 from ctx_verifier.training.data import Fitted, TrainingSet
 
 # The candidates, boldest first. See Response for what each field does.
@@ -83,6 +85,8 @@ def fit_rescoring(fitted: Fitted, data: TrainingSet) -> tuple[Rescoring, Floats]
 
     # A model of several sources keeps these: it is for a detector that cannot be measured here.
     responses = Rescoring.generic(modes, len(data.classes)).responses
+    # However odd a person looks, a high score stays high.
+    tolerances = [UNLIMITED if name in PEOPLE else CLEAR_EVIDENCE for name in data.classes]
     published = boxes.scores.copy()
     for mode, (needs, held_out) in enumerate(zip(modes, fitted.held_out, strict=True)):
         own = (
@@ -91,19 +95,28 @@ def fit_rescoring(fitted: Fitted, data: TrainingSet) -> tuple[Rescoring, Floats]
             else seen._replace(steadiness=0 * seen.raw, gaps_to_best=without_past)
         )
         inputs = _Inputs(own, held_out.support, bool(needs & LOOKS))
+        if needs & LOOKS:
+            responses[mode, Response._fields.index("tolerance")] = tolerances
         if not data.folds.several_sources:
             for label in range(len(data.classes)):
                 chosen = _ClassBoxes.of(
                     (boxes.classes == label) & has_inputs(available, needs), data
                 )
-                responses[mode, :, label] = _choose(chosen, inputs, tracked, data.folds.by_time)
+                responses[mode, :, label] = _choose(
+                    chosen, inputs, tracked, data.folds.by_time, tolerances[label]
+                )
         response = Response(*responses[mode][:, boxes.classes])
         published = np.where(own_mode == mode, inputs.published(response), published)
     return Rescoring(responses, min_height, tracked), published
 
 
-def _choose(boxes: _ClassBoxes, everything: _Inputs, tracked: bool, few_drives: bool) -> Response:
-    """The first candidate that is both safe and better than the detector's score."""
+def _choose(
+    boxes: _ClassBoxes, everything: _Inputs, tracked: bool, few_drives: bool, tolerance: float
+) -> Response:
+    """The first candidate that is both safe and better than the detector's score.
+
+    tolerance: that of a response to looks.
+    """
     if len(boxes.starts) < _MIN_OBJECTS:
         return UNCHANGED
     inputs = everything.select(boxes.rows)
@@ -114,7 +127,7 @@ def _choose(boxes: _ClassBoxes, everything: _Inputs, tracked: bool, few_drives: 
     most_false = _MAX_FALSE_RATIO * boxes.false_boxes(raw)
     if inputs.with_looks:
         candidates = _candidates_for_looks(
-            (inputs.support - inputs.seen.steadiness)[boxes.covering]
+            (inputs.support - inputs.seen.steadiness)[boxes.covering], tolerance
         )
     else:
         candidates = _candidates(inputs.support[boxes.covering], tracked, few_drives)
@@ -139,10 +152,10 @@ def _candidates(support_on_objects: Floats, tracked: bool, few_drives: bool) -> 
         yield Response(gain, neutral, rise_share, _DROP_PER_GAP, tolerance)
 
 
-def _candidates_for_looks(support_on_objects: Floats) -> Iterator[Response]:
+def _candidates_for_looks(support_on_objects: Floats, tolerance: float) -> Iterator[Response]:
     neutrals = np.quantile(support_on_objects, _LOWERED_SHARES).tolist()
     for gain, neutral, rise_share in product(_GAINS, neutrals, _RISE_SHARES):
-        yield Response(gain, neutral, rise_share, 0.0, 0.0)
+        yield Response(gain, neutral, rise_share, 0.0, tolerance)
 
 
 class _ClassBoxes(NamedTuple):
