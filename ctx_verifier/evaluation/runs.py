@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from ctx_verifier.arrays import Bools, Floats
+from ctx_verifier.arrays import Bools, Floats, Ints
 from ctx_verifier.frames import Frame, Verdict
 from ctx_verifier.images.ahead import read_ahead
 from ctx_verifier.notices import Notice
@@ -29,6 +29,7 @@ class _PackedVerdicts(NamedTuple):
 
     values: Floats
     flags: Bools
+    tracks: Ints
     notices: list[tuple[Notice, ...]]
     explain: list[Callable[[], list[str]]]
 
@@ -63,6 +64,7 @@ def _verify_packed(verifier: Verifier, recording: Recording) -> _PackedVerdicts:
     return _PackedVerdicts(
         np.hstack([np.zeros((2, 0)), *values]),
         np.hstack([np.zeros((4, 0), np.bool_), *flags]),
+        np.hstack([np.zeros(0, np.int64), *(each.tracks for each in verdicts)]),
         [each.notices for each in verdicts],
         [each.explain for each in verdicts],
     )
@@ -75,9 +77,9 @@ def _unpack(frames: Sequence[Frame], packed: _PackedVerdicts) -> list[Verdict]:
         start, end = end, end + len(boxes)
         scores, probabilities = packed.values[:, start:end]
         judged, rejected, keep, looked = packed.flags[:, start:end]
-        verdicts.append(
-            Verdict(boxes, scores, probabilities, judged, rejected, keep, notices, explain, looked)
-        )
+        decided = (scores, probabilities, judged, rejected, keep)
+        tracks = packed.tracks[start:end]
+        verdicts.append(Verdict(boxes, *decided, notices, explain, looked, tracks))
     return verdicts
 
 

@@ -8,6 +8,11 @@ from ctx_verifier.evaluation import runs
 from support.models import assert_same, run, with_frames
 
 
+def track_pattern(verdicts):
+    """Which boxes share a track; the numbers themselves depend on earlier recordings."""
+    return np.unique(np.hstack([each.tracks for each in verdicts]), return_inverse=True)[1].tolist()
+
+
 def test_parallel_and_sequential_runs_equal_a_fresh_verifier_on_each_drive(
     monkeypatch, street_model
 ):
@@ -20,6 +25,7 @@ def test_parallel_and_sequential_runs_equal_a_fresh_verifier_on_each_drive(
             expected = run(street_model, drive.frames, max_recall_loss=0.1)
             assert_same(verdicts, expected)
             assert [each.reasons for each in verdicts] == [each.reasons for each in expected]
+            assert track_pattern(verdicts) == track_pattern(expected)
 
 
 def test_numpy_stamps_in_this_process_give_the_answers_of_plain_ones_in_another(
