@@ -21,6 +21,8 @@
   <exec_depend version_gte="4.1.0">vision_msgs</exec_depend>
 
   <!-- Bags need rosbags, mcap and zstandard. They are left to pip, as a pip key stops rosdep on Ubuntu 24.04. -->
+  <!-- Without it, apt's NumPy multiplies matrices many times slower, and the network with it. -->
+  <exec_depend>libopenblas-dev</exec_depend>
   <exec_depend>python3-joblib</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-opencv</exec_depend>

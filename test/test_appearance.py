@@ -55,10 +55,17 @@ def test_a_steady_phantom_goes_with_images_and_stays_without(frames, name, reaso
     assert all(verdict.scores[-1] <= 0.35 for verdict in seen)
 
 
-def test_a_box_that_the_detector_is_sure_of_stays_whatever_it_looks_like(frames):
-    verdicts = run(MODEL, [with_phantom(frame, score=0.9) for frame in frames])
-    assert all(verdict.keep[-1] and verdict.scores[-1] > 0.8 for verdict in verdicts)
+@pytest.mark.parametrize("name", ["Car", "Pedestrian"])
+def test_a_box_that_the_detector_is_sure_of_stays_whatever_it_looks_like(frames, name):
+    verdicts = run(MODEL, [with_phantom(frame, name, score=0.8) for frame in frames])
+    assert all(verdict.keep[-1] for verdict in verdicts)
     assert any(verdict.looked[-1] for verdict in verdicts)
+
+
+@pytest.mark.parametrize(("name", "lowered"), [("Car", True), ("Pedestrian", False)])
+def test_only_a_vehicles_score_falls_from_a_half_or_more(frames, name, lowered):
+    verdicts = run(MODEL, [with_phantom(frame, name, score=0.55) for frame in frames], prune=False)
+    assert {verdict.scores[-1] < 0.55 for verdict in verdicts if verdict.looked[-1]} == {lowered}
 
 
 def test_no_score_falls_below_the_detectors_lowest(frames):
@@ -163,9 +170,10 @@ def test_training_learns_the_look_of_a_class_that_the_network_lacks(tmp_path):
     seen, blind = (run(model, unseen.frames, appearance=use) for use in (True, False))
     assert_same(run(Model.load(tmp_path / "model.npz"), unseen.frames), seen)
     with_images, without = (
-        evaluate([unseen], [each]).verified["forklift"] for each in (seen, blind)
+        evaluate([unseen], [each]).pruning["forklift"] for each in (seen, blind)
     )
-    assert with_images["false_at_equal_recall"] < without["false_at_equal_recall"]
+    assert with_images.false_boxes_removed > without.false_boxes_removed
+    assert with_images.objects_lost_percent <= 5
     assert "licence" not in model.info
 
 

@@ -22,7 +22,7 @@ LAYERS = [
     {"cli", "__init__"},
 ]
 LEVELS = {part: level for level, parts in enumerate(LAYERS) for part in parts}
-ROS = ["rclpy", "cv_bridge", "rcl_interfaces", "diagnostic_msgs", "sensor_msgs", "vision_msgs"]
+ROS = ["rclpy", "rcl_interfaces", "diagnostic_msgs", "sensor_msgs", "vision_msgs"]
 USERS = {name: {"ros", "demo"} for name in ROS}
 USERS |= {name: {"formats"} for name in ("mcap", "rosbags", "zstandard")}
 USERS |= {name: {"training", "demo"} for name in ("torch", "huggingface_hub", "safetensors")}

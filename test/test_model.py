@@ -236,12 +236,17 @@ def test_every_part_of_a_method_can_be_stored(base):
     for name in ("evidence", "decision", "papers", "training"):
         package = import_module(f"ctx_verifier.{name}")
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-            import_module(module.name)
+            if module.name != "ctx_verifier.training.network":  # It needs PyTorch.
+                import_module(module.name)
     assert set(subclasses(base)) == {kind for kind in PARTS.values() if issubclass(kind, base)}
 
 
 # Stored models rely on these ids and their order. Add new kinds; a change needs a migration.
 FEATURE_IDS = {
+    "appearance": """
+        looks_like_kind looks_well_fitted looks_inside_kind looks_like_class score_plus_look
+        looks_like_any_kind looked_at iou_with_stronger_that_looks_real share_inside_better_fitted
+    """,
     "layout": """
         class score aspect_ratio neighbours_of_own_class neighbours_of_other_classes
         neighbours_score score_above_neighbours top_below_neighbours foot_below_neighbours

@@ -74,7 +74,11 @@ BAD_INPUTS = {
     "logits as percent": (as_logits, "percent", notices.WrongScale("percent", ("logit", "margin"))),
     "0 to 1 as percent": (changed, "percent", notices.WrongScale("percent", ("probability",))),
     "0 to 1 as logits": (changed, "logit", notices.WrongScale("logit", ("probability",))),
-    "unknown": (as_trams, None, notices.UnknownClass(("car", "cyclist", "pedestrian"))),
+    "unknown": (
+        as_trams,
+        None,
+        notices.UnknownClass(("bus", "car", "cyclist", "pedestrian", "truck")),
+    ),
     "no area": (with_boxes(lambda b: b[:, [0, 1, 0, 3]]), None, notices.DegenerateBox()),
     "too many": (as_crowd, None, notices.TooManyBoxes(MAX_BOXES)),
 }
@@ -320,6 +324,10 @@ NOTICES = [
     notices.ClassNumbers(listed=True),
     notices.ClassNumbers(listed=False),
     notices.UnmappedBoxes(),
+    notices.Blind(),
+    notices.Blind(("car",)),
+    notices.ImageUnfit("is empty"),
+    notices.UnreadImage("it is cut short"),
     notices.NotVerified("it came late"),
 ]
 

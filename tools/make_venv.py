@@ -36,7 +36,7 @@ def check_sourced(distro: str) -> None:
             f"ROS_DISTRO is {distro}, but {sys.executable} cannot import rclpy: source a ROS 2, "
             "pass its Python to make as PYTHON=..., or use a shell without ROS"
         )
-    missing = [name for name in ("vision_msgs", "cv_bridge", "cv2") if not find_spec(name)]
+    missing = [name for name in ("vision_msgs", "cv2") if not find_spec(name)]
     if missing:
         sys.exit(
             f"the sourced ROS lacks {', '.join(missing)}: "
@@ -75,7 +75,7 @@ def install(folder: Path, distro: str, base: str) -> None:
         run(base, "-m", "venv", "--system-site-packages", folder)
         # Ubuntu 22.04's pip lets the system's old setuptools into its build environments.
         run(*pip, "pip>=23")
-        # ROS's compiled modules, cv_bridge above all, fail beside another NumPy.
+        # ROS's compiled modules fail beside another NumPy.
         numpy = subprocess.check_output([python, "-c", NUMPY_VERSION], text=True).strip()
         run(*pip, *project, f"numpy=={numpy}")
         # For mypy alone: apt's OpenCV has no types, and its NumPy has others.

@@ -29,7 +29,7 @@ UNLIMITED = 1e3  # A strength beyond any score's.
 # Raw scores, and the lowest that each is published at, without looks and with them. Straight lines
 # join them.
 _FLOOR = np.array([[0, 0.3, 0.6, 1], [0, 0.1, 0.51, 0.91]])
-_FLOOR_WITH_LOOKS = np.array([[0, 0.5, 0.6, 1], [0, 0.15, 0.6, 1]])
+_FLOOR_WITH_LOOKS = np.array([[0, 0.45, 0.5, 1], [0, 0.12, 0.5, 1]])
 # The same in log odds, as tables of the largest drop, so that a frame needs one look-up.
 _KNOTS = np.append(np.linspace(-12, 12, 4801), 1e6)
 _MAX_DROPS, _MAX_DROPS_WITH_LOOKS = (

@@ -39,7 +39,6 @@ class Boxes:
     scores: Floats
     true: Bools
     known: Bools
-    looked: Bools
 
     @classmethod
     def of(cls, examples: Sequence[Example]) -> Boxes:
@@ -50,7 +49,6 @@ class Boxes:
             np.concatenate([example.view.scores for example in examples]),
             np.concatenate([example.true for example in examples]),
             np.concatenate([example.known for example in examples]),
-            np.concatenate([example.view.looked for example in examples]),
         )
 
     def labelled(self) -> tuple[Floats, Ints, Bools]:

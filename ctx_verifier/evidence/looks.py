@@ -14,9 +14,9 @@ import numpy as np
 from ctx_verifier.arrays import Bools, Floats, Ints, Pixels
 from ctx_verifier.evidence.appearance import Appearance
 from ctx_verifier.evidence.calibration import Calibration
-from ctx_verifier.evidence.network import crops_of, standardised
+from ctx_verifier.evidence.network import crops_of, legible, standardised
 from ctx_verifier.evidence.self_check import WITNESS_PROBABILITY, SelfCheck
-from ctx_verifier.evidence.view import Looks, View
+from ctx_verifier.evidence.view import MIN_HEIGHT, Looks, View
 
 MAX_NEW = 16  # Crops in one frame of boxes without a look. More lengthens the slowest frames.
 MAX_NEW_ON_STILL = 48  # The same for a frame without a past, in which every box is new.
@@ -31,7 +31,6 @@ _WITNESSES, _MAX_WITNESSES = 2, 4  # The sure boxes that check the network: of a
 # Pixels. The network knows nothing smaller. Below MIN_HEIGHT, a look only speaks for its box.
 MIN_CROP_HEIGHT = 20.0
 _MIN_VISIBLE = 0.5  # The share of a box that must be in the image.
-_MIN_CONTRAST = 1.0  # Grey levels. A flatter crop shows nothing, as behind a lens cap.
 
 
 class _Crops(NamedTuple):
@@ -134,16 +133,18 @@ class Looker:
     def _wanted(self, view: View, looks: Looks, allowed: Bools) -> tuple[list[int], list[int]]:
         """The rows that lack a look, and those whose look needs renewing, the neediest first."""
         likeness = self._appearance.likeness(looks.embeddings, view.classes)
-        columns = (each.tolist() for each in (allowed, view.scores, looks.ages, likeness))
+        fields = allowed, view.scores, view.shapes.height, looks.ages, likeness
+        columns = (each.tolist() for each in fields)
         new, again = [], []
-        for row, (fit, score, age, odds) in enumerate(zip(*columns, strict=True)):
+        for row, (fit, score, height, age, odds) in enumerate(zip(*columns, strict=True)):
             if not fit or score > _BEYOND_DOUBT:
                 continue
-            if age >= LOOK_SECONDS:
+            # A small box loses nothing by its look, so on video that can wait for the next frame.
+            if age >= LOOK_SECONDS and (height >= MIN_HEIGHT or view.past is None):
                 new.append((abs(score - _MOST_DOUBTFUL), row))
             elif odds < _GOOD_LOOK or age >= _RENEWAL_SECONDS:
-                again.append((-age, row))
-        return [row for _, row in sorted(new)], [row for _, row in sorted(again)]
+                again.append((height < MIN_HEIGHT, -age, row))
+        return [row for _, row in sorted(new)], [row for *_, row in sorted(again)]
 
     def _cut(self, view: View, image: Pixels, rows: list[int], witnesses: int) -> _Crops:
         pixels = crops_of(image, view.boxes[rows], self._appearance.network.side)
@@ -159,7 +160,7 @@ class Looker:
     def _read(self, crops: _Crops) -> tuple[Floats, Bools]:
         """Run the network, check it, and remember. Returns the embeddings, and which are looks."""
         pixels, contrast = standardised(crops.pixels)
-        embeddings, shown = self._appearance.network.embed(pixels), contrast >= _MIN_CONTRAST
+        embeddings, shown = self._appearance.network.embed(pixels), legible(pixels, contrast)
         if count := crops.witnesses:
             likeness = self._appearance.likeness(embeddings[:count], crops.classes[:count])
             self.check.record(crops.classes[:count], np.where(shown[:count], likeness, -np.inf))

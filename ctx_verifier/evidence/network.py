@@ -12,11 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from ctx_verifier.arrays import Floats, Pixels
+from ctx_verifier.arrays import Bools, Floats, Pixels
 
 CONTEXT = 1.5  # A crop spans this many times its box, so the network sees where the object ends.
 # Grey levels added to a crop's contrast before dividing by it, so that noise is not blown up.
 _CONTRAST_FLOOR = 4.0
+_MIN_CONTRAST = 1.0  # Grey levels. A flatter crop shows nothing, as behind a lens cap.
+# A crop's second differences, as a share of its contrast. Under 1% of real crops have less.
+_MIN_SHARPNESS = 0.3
 # What the network answers for each kind of object, as log odds: whether the box covers one, its
 # IoU with it, and whether it lies inside one.
 ANSWERS = COVERS, FIT, INSIDE = range(3)
@@ -47,6 +50,21 @@ def standardised(crops: Pixels) -> tuple[Floats, Floats]:
     contrast = np.sqrt(np.einsum("ij,ij->i", values, values) / values.shape[1])
     values /= (contrast + _CONTRAST_FLOOR)[:, None]
     return values.reshape(crops.shape), contrast
+
+
+def legible(crops: Floats, contrast: Floats) -> Bools:
+    """(n,) the standardised crops that are neither flat nor badly blurred.
+
+    The network takes a blur for nothing, and a self-check on large, sure boxes would not show it.
+    """
+    green = crops[:, ::2, ::2, 1]
+    green = green - green.mean(axis=(1, 2), keepdims=True)
+    both_ways = np.array([green, green.transpose(0, 2, 1)])
+    bends = both_ways[:, :, 2:] + both_ways[:, :, :-2] - 2 * both_ways[:, :, 1:-1]
+    # Along the sharper axis, as stretching a thin box to a square blurs the other.
+    detail = (bends * bends).mean(axis=(2, 3)).max(axis=0)
+    sharp: Bools = detail > _MIN_SHARPNESS**2 * (green * green).mean(axis=(1, 2))
+    return sharp & (contrast >= _MIN_CONTRAST)
 
 
 @dataclass(frozen=True, eq=False)

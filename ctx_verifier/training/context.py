@@ -79,10 +79,10 @@ def cross_fit(data: TrainingSet, settings: Settings, workers: Workers) -> Fitted
 
     terms, blends = list(map(terms_of, modes, outputs)), []
     for inputs, learned, own in zip(modes, taught, outputs, strict=True):
-        blend = choose_blend(
-            terms_of(learned, own), table.has(learned), data, looks=bool(inputs & LOOKS)
-        )
-        if inputs != learned:  # History adds this much to the smoothed score of a usual box.
+        looks = bool(inputs & LOOKS)
+        tried = learned if looks else inputs  # Video with looks is too scarce to choose a blend on.
+        blend = choose_blend(terms_of(tried, own), table.has(tried), data, looks=looks)
+        if inputs != tried:  # History adds this much to the smoothed score of a usual box.
             blend[CONSTANT] -= USUAL_STEADINESS * blend[SMOOTHED]
         blends.append(blend)
     for mode, blend in enumerate(blends):
@@ -103,10 +103,10 @@ def cross_fit(data: TrainingSet, settings: Settings, workers: Workers) -> Fitted
 def _taught_inputs(inputs: int, data: TrainingSet) -> int:
     """The inputs that a mode's trees may read.
 
-    A model of several sources has stills of many cameras, and video of few. Trees that read both
-    looks and history would learn from those few alone, so history there only smooths the score.
+    A model of several sources has stills from many detectors and cameras, and video from few.
+    Trees that read history would learn from those few alone, so there it only smooths the score.
     """
-    return inputs & ~PAST if inputs & LOOKS and data.folds.several_sources else inputs
+    return inputs & ~PAST if data.folds.several_sources else inputs
 
 
 def _plan_fits(data: TrainingSet, table: Table) -> list[_Fit]:

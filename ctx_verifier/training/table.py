@@ -185,9 +185,9 @@ def _fit_appearance(
     """For each subset of the examples its appearance evidence, or none if nothing was looked at."""
     if data.appearance is None:
         return [[] for _ in subsets]
-    boxes = data.boxes
+    looked = np.concatenate([example.view.looked for example in data.examples])
     # No budget can be measured for a class that no image shows.
-    seen = np.bincount(boxes.classes[boxes.looked], minlength=len(data.classes)) > 0
+    seen = np.bincount(data.boxes.classes[looked], minlength=len(data.classes)) > 0
     appearance = replace(data.appearance, readout=data.appearance.readout * seen[:, None])
     if data.folds.several_sources and appearance.known[seen].all():
         return [[appearance] for _ in subsets]  # Its answers hold for any detector as they are.

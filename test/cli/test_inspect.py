@@ -29,7 +29,10 @@ def test_it_shows_what_a_model_holds(capsys, tmp_path, any_model):
 def test_json_of_the_bundled_model_holds_its_whole_record(capsys):
     facts, info = json.loads(succeed(capsys, "inspect", "--json").out), Model.bundled().info
     assert {name: facts[name] for name in info} == info
-    assert (facts["camera"], facts["classes"]) == ("any", ["car", "cyclist", "pedestrian"])
+    assert (facts["camera"], facts["classes"]) == (
+        "any",
+        ["bus", "car", "cyclist", "pedestrian", "truck"],
+    )
 
 
 @pytest.mark.parametrize("version", [1, 2])

@@ -112,7 +112,7 @@ def test_stills_get_the_same_score_in_either_format(capsys, tmp_path):
     images = [{"id": 1, "width": 1242, "height": 375}]
     info = json.dumps({"images": images, "categories": [{"id": 3, "name": "car"}]})
     info = write(tmp_path / "info.json", info)
-    model, rescoring = tmp_path / "model.npz", Rescoring(np.ones((2, 5, 3)), 0, tracked=False)
+    model, rescoring = tmp_path / "model.npz", Rescoring(np.ones((4, 5, 5)), 0, tracked=False)
     replace(Model.bundled(), rescoring=rescoring).save(model)
     succeed(capsys, "verify", tmp_path / "stills", "-o", tmp_path / "out", "--model", model)
     options = "--image-info", info, "--model", model
