@@ -149,7 +149,7 @@ class Playback:
         self.pause_until(time.monotonic() + _SETTLE_SECONDS)  # the other side matches later
 
     def await_reliable_listener(self, topic: str) -> None:
-        """Wait a little for one: the verifier listens best-effort until it is ready for images."""
+        """Wait a little for one: the verifier has none until it is ready for images."""
         name, due = self._publishers[topic].topic_name, time.monotonic() + _IMAGE_PROCESS_SECONDS
 
         def found() -> bool:

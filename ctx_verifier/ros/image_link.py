@@ -27,7 +27,7 @@ from ctx_verifier.ros.diagnostics import Monitor
 from ctx_verifier.ros.image_process import Channel, ImageRequest, ImageResult, image_topics
 from ctx_verifier.ros.image_ring import RingReader
 from ctx_verifier.ros.image_tally import ImageTally
-from ctx_verifier.ros.image_transport import image_environment
+from ctx_verifier.ros.image_transport import image_environment, may_use_discovery_server
 from ctx_verifier.ros.subscriptions import BEST_EFFORT, RELIABLE, IdleGroup, subscribe_raw
 from ctx_verifier.screening import MAX_BOXES
 
@@ -89,7 +89,8 @@ class ImageLink:
         self._channel: Channel | None = None
         self._process: subprocess.Popen[bytes] | None = None
         self._probes: list[Any] = []
-        self._watched = False
+        self._needs_probes = may_use_discovery_server()  # elsewhere they would only add latency
+        self._watched = self._awaiting_camera = False
         self._crashed_at = -_RESTART_SECONDS
         if scene_size:
             self._check_scene_model()
@@ -156,7 +157,8 @@ class ImageLink:
             self._monitor.notice("the image process crashed: check that cv2 imports")
         elif not self._process and self._has_images():
             self._start()
-        self._probe(needed and not self._process and not crashed)
+        self._awaiting_camera = needed and not self._process and not crashed
+        self._probe(self._awaiting_camera and self._needs_probes)
 
     def close(self) -> None:
         """End the process."""
@@ -183,7 +185,7 @@ class ImageLink:
         topic = self._request.image_topic
         if any(map(self._node.count_publishers, image_topics(topic))):
             return True
-        if self._watched and self._probes:
+        if self._watched and self._awaiting_camera:
             self._monitor.notice(f"{NO_CAMERA}, but {topic} has none: remap `image`")
         return False
 

@@ -39,6 +39,12 @@ def return_spare_memory() -> None:
         trim(0)
 
 
+def may_use_discovery_server() -> bool:
+    """Whether the environment names one, or a profile of the user's could."""
+    ours = os.environ.get(profile_variable()) == str(MEMORY_PROFILE)
+    return not ours or bool(os.environ.get("ROS_DISCOVERY_SERVER"))
+
+
 def image_environment() -> dict[str, str]:
     """The image process's environment. If the user has set Fast DDS up, that is left as it is."""
     environment, variable = _ALLOCATOR_SETTINGS | dict(os.environ), profile_variable()
