@@ -1,5 +1,6 @@
 """A generated drive as Detection2DArray bytes, and what the Python API makes of it."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -13,7 +14,16 @@ BUDGET = 0.1  # wide, so that any sound model prunes something
 
 @cache
 def drive():
-    return street_recording(seed=3, frames=40).frames
+    return [with_faint_duplicate(frame) for frame in street_recording(seed=3, frames=40).frames]
+
+
+def with_faint_duplicate(frame):
+    """Something to prune even without pixels."""
+    found = frame.detections
+    more = found.select(np.append(np.arange(len(found)), found.scores.argmax()))
+    more.boxes[-1] += 2
+    more.scores[-1] = 0.1
+    return replace(frame, detections=more)
 
 
 def wire(frame, stamp=None, **changes):
