@@ -106,7 +106,7 @@ def _advice(notice: notices.Notice) -> str | None:
         case notices.ImageUnfit():
             return (
                 "--images must be of the size in --image-size or the instances file, and a bag's "
-                "of the size in its camera_info"
+                "of the size in its CameraInfo"
             )
         case notices.UnmappedBoxes():
             return "give --image-size"
