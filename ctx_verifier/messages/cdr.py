@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import math
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -85,6 +86,27 @@ class CdrMessage:
                 doubles[places] = self._doubles[places] / self.scores[row] * scores[row]
         kept = keep.tobytes()
         return self._splice(data, kept) if 0 in kept else bytes(data)
+
+    def annotate(self, notes: Sequence[str]) -> bytes:
+        """The same message, with each detection's note as the class of one more hypothesis.
+
+        That comes last and scores less than the best, so whoever takes the first or the best gets
+        the class. No other field is free: `id` belongs to trackers, and `frame_id` to tf.
+        """
+        order, data = _BYTE_ORDERS[self.data[:2]], bytearray(self.data)
+        # From the end, so that the places of earlier detections hold.
+        for row in reversed(range(len(notes))):
+            text, best = notes[row].encode(errors="replace"), self.scores[row]
+            # An even number of words goes in at an odd one, so every double stays aligned.
+            layout = f"{order}I{(len(text) + 12) // 8 * 8 - 4}sd48xd288x"
+            score = 0.0 if best > 0 else best - 1
+            count_word, box = (
+                _after_string(self._words, self._starts[row] + 2),
+                self._box_words[row],
+            )
+            data[4 * box : 4 * box] = struct.pack(layout, len(text) + 1, text, score, 1.0)
+            struct.pack_into(order + "I", data, 4 * count_word, self._words[count_word] + 1)
+        return bytes(data)
 
     def _splice(self, data: bytearray, kept: bytes) -> bytes:
         """Join the runs of kept detections. Only the padding before a run's first double moves."""

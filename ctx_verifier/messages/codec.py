@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -33,6 +33,9 @@ class Message(Protocol):
 
     def rewrite(self, scores: Floats, keep: Bools) -> bytes:
         """The same message, serialised, with new scores and only the detections in `keep`."""
+
+    def annotate(self, notes: Sequence[str]) -> bytes:
+        """The same message, serialised, with a note on each detection. All must have a score."""
 
 
 @dataclass(frozen=True)

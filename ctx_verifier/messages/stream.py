@@ -20,6 +20,8 @@ from ctx_verifier.verifier import Verifier
 DEFAULT_CODEC = cdr.CODEC
 CODECS = {codec.message_type: codec for codec in [cdr.CODEC]}
 
+REASON_PREFIX = "rejected: "  # Sets a reason apart from any class name.
+
 # The messages that describe a stream.
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 LABEL_INFO = "vision_msgs/msg/LabelInfo"
@@ -173,7 +175,15 @@ class Answer:
 
     @property
     def rejected(self) -> bytes:
-        """The message of the rejected boxes, made when asked for."""
+        """The message of the rejected boxes, each with its reason. Made when asked for."""
+        if not (self.verdict and self.verdict.reasons):
+            return self.rejected_without_reasons
+        notes = [REASON_PREFIX + reason for reason in self.verdict.reasons.values()]
+        return self.codec.decode(self.rejected_without_reasons).annotate(notes)
+
+    @property
+    def rejected_without_reasons(self) -> bytes:
+        """The same without the reasons, whose working out takes time and may fail."""
         if self.message is None:
             return self.codec.encode(Detections([], [], []), 0, "")
         if self.verdict is None:

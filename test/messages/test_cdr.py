@@ -184,3 +184,20 @@ def test_big_endian_messages_are_read_and_rewritten():
     array = parse(message.rewrite(np.array([0.1, 0.2]), np.array([False, True])))
     assert [best(detection).score for detection in array.detections] == [0.2]
     assert array.header.stamp.sec == 7
+
+
+@given(messages(), st.lists(texts, min_size=6, max_size=6), st.floats(-5, 1))
+def test_a_note_is_one_more_hypothesis_and_never_the_best(array, notes, shift):
+    array.detections = [detection for detection in array.detections if detection.results]
+    for detection in array.detections:
+        for result in detection.results:
+            result.hypothesis.score += shift
+    before = cdr.decode(serialization.serialize_message(array))
+    data = before.annotate(notes[: len(array.detections)])
+    assert cdr.decode(data).class_ids == before.class_ids
+    noted = parse(data)
+    for detection, note in zip(noted.detections, notes, strict=False):
+        added = detection.results.pop()
+        assert added == hypothesis_of(note, added.hypothesis.score)
+        assert added.hypothesis.score < best(detection).score
+    assert noted == array

@@ -59,6 +59,9 @@ def test_all_but_scores_and_pruned_boxes_comes_out_as_it_went_in(node):
     for array, verdict, *outputs in zip(arrays, verdicts(frames), verified, rejected, strict=True):
         for data, rows in zip(outputs, (verdict.keep, verdict.rejected), strict=True):
             found = parse(data)
+            if rows is verdict.rejected:
+                notes = [each.results.pop().hypothesis.class_id for each in found.detections]
+                assert notes == [f"rejected: {reason}" for reason in verdict.reasons.values()]
             expected = [array.detections[row] for row in np.flatnonzero(rows)]
             for detection in expected + found.detections:
                 detection.results[0].hypothesis.score = 0.0
