@@ -11,6 +11,7 @@ from ctx_verifier.cli import options
 from ctx_verifier.errors import InputError
 
 if TYPE_CHECKING:
+    from ctx_verifier.evaluation.summary import Summary
     from ctx_verifier.verifier import Verifier
 
 _log = logging.getLogger(__name__)
@@ -28,6 +29,7 @@ class _Counts(NamedTuple):
     kept: int
     passed: int
     looked: int
+    classes: Summary
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,23 +44,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from ctx_verifier.evaluation.tables import table_text
     from ctx_verifier.formats.bag import is_bag
     from ctx_verifier.formats.outputs import refuse_overwrite
 
     refuse_overwrite(Path(args.output), *options.input_paths(args))
     verifier = options.make_verifier(args, prune=not args.keep_all)
     verify = _verify_bag if is_bag(args.detections) else _verify_files
-    frames, boxes, kept, passed, looked = verify(args, verifier)
-    pixels = f" Pixels were used in {options.plural(looked, 'frame')}."
+    frames, boxes, kept, passed, looked, classes = verify(args, verifier)
+    pixels = (
+        f"used in {options.plural(looked, 'frame')}" if verifier.uses_appearance else "not used"
+    )
     print(
         f"{options.plural(frames, 'frame')}: kept {kept:,} of {boxes:,} boxes "
         f"({passed:,} passed unchanged), pruned {boxes - kept:,}."
-        f"{pixels if verifier.uses_appearance else ''} Wrote {args.output}"
+        f" Pixels were {pixels}. Wrote {args.output}"
     )
+    if (table := classes.table(pruning=verifier.prune)).rows:
+        print(f"\n{table_text(table)}")
 
 
 def _verify_files(args: argparse.Namespace, verifier: Verifier) -> _Counts:
     from ctx_verifier.evaluation.runs import count_notices, verify_recordings
+    from ctx_verifier.evaluation.summary import Summary
     from ctx_verifier.formats.outputs import write_file, write_folder
     from ctx_verifier.formats.sources import open_files
 
@@ -82,6 +90,7 @@ def _verify_files(args: argparse.Namespace, verifier: Verifier) -> _Counts:
         kept=sum(int(verdict.keep.sum()) for verdict in answers),
         passed=sum(int((~verdict.judged).sum()) for verdict in answers),
         looked=sum(bool(verdict.looked.any()) for verdict in answers),
+        classes=Summary.of(verdicts),
     )
 
 
@@ -98,4 +107,4 @@ def _verify_bag(args: argparse.Namespace, verifier: Verifier) -> _Counts:
     output, progress = Path(args.output), options.show_progress()
     done = verify_bag(args.detections, output, verifier, reading.bag, progress, classify)
     options.warn_of(done.notices)
-    return _Counts(done.frames, done.boxes, done.kept, done.passed, done.looked)
+    return _Counts(done.frames, done.boxes, done.kept, done.passed, done.looked, done.classes)

@@ -35,6 +35,11 @@ class Table(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     text_columns: int = 1
+    ends_in_text: bool = False
+
+    def is_text(self, column: int) -> bool:
+        """Whether a column is set left."""
+        return column < self.text_columns or (self.ends_in_text and column == len(self.header) - 1)
 
 
 def tables(comparison: Comparison) -> list[Table]:
@@ -96,9 +101,7 @@ def table_text(table: Table) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = (
         "  ".join(
-            cell.ljust(widths[column])
-            if column < table.text_columns
-            else cell.rjust(widths[column])
+            cell.ljust(widths[column]) if table.is_text(column) else cell.rjust(widths[column])
             for column, cell in enumerate(row)
         ).rstrip()
         for row in rows

@@ -10,6 +10,7 @@ from ctx_verifier.decision.rescoring import Rescoring
 from ctx_verifier.formats.sources import ReadOptions, read_recordings
 from support.commands import refuse, snapshot, succeed, write_streets
 from support.kitti_files import object_row, tracking_row, write
+from support.needs import need
 
 
 @pytest.fixture
@@ -130,3 +131,17 @@ def test_a_warning_names_the_option_once(capsys, tmp_path, found):
     logits = write(tmp_path / "logits.txt", *(f"{box} {float(p) + 2}\n" for box, p in rows))
     warning = succeed(capsys, "verify", logits, "-o", tmp_path / "out.txt").err
     assert "set --score-scale to percent or logit or margin" in warning
+
+
+def test_a_bag_and_its_file_end_with_the_same_summary_of_each_class(capsys, tmp_path, found):
+    need("rosbags", "mcap")
+    succeed(capsys, "bag", found / "0000.txt", "-o", tmp_path / "bag")
+    tables = []
+    for source, output in ((found / "0000.txt", "out.txt"), (tmp_path / "bag", "out")):
+        words = ("verify", source, "-o", tmp_path / output, "--max-recall-loss", 0.1, "--keep-all")
+        totals, table = succeed(capsys, *words).out.split("\n\n")
+        assert "Pixels were used in 0 frames" in totals
+        tables.append(table)
+    assert tables[0] == tables[1]
+    assert "would prune  raised  lowered" in tables[0]
+    assert "\nCar " in tables[0]

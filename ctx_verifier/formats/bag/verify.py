@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from ctx_verifier.arrays import Floats, Pixels
 from ctx_verifier.errors import InputError
+from ctx_verifier.evaluation.summary import Summary
 from ctx_verifier.formats.bag import BagOptions
 from ctx_verifier.formats.bag.files import QOS, Record
 from ctx_verifier.formats.bag.images import record_pixels, warn_of_missing, with_images
@@ -31,6 +32,7 @@ class BagSummary:
     passed: the boxes that could not be judged; they are among the kept.
     looked: the frames in which pixels were evidence.
     notices: in how many frames each notice came up.
+    classes: of the messages that reached the verifier.
     """
 
     topic: str
@@ -40,6 +42,7 @@ class BagSummary:
     passed: int = 0
     looked: int = 0
     notices: Counter[Notice] = field(default_factory=Counter)
+    classes: Summary = field(default_factory=Summary)
 
     def add(self, answer: Answer) -> None:
         """Count one more frame."""
@@ -50,6 +53,9 @@ class BagSummary:
         self.passed += counts.passed
         self.looked += bool(answer.verdict and answer.verdict.looked.any())
         self.notices.update(answer.notices)
+        if answer.verdict:
+            self.classes.count(answer.verdict)
+            self.classes.explain(answer.verdict)
 
 
 def verify_bag(
