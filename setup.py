@@ -43,7 +43,7 @@ setup(
     license=manifest.findtext("license"),
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
-    package_data={"": ["*.npz", "*.xml", "py.typed"]},
+    package_data={"": ["*.npz", "*.xml", "assets/*", "py.typed"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml", "resource/commands.dsv"]),
@@ -56,7 +56,7 @@ setup(
         "images": ["opencv-python-headless>=4.5"],
         "build": ["huggingface_hub", "opencv-python-headless>=4.5", "safetensors", "torch>=2.4"],
         "detector": ["pillow", "timm", "torch", "torchvision", "transformers"],
-        "test": ["hypothesis", "psutil", "pytest", "setuptools", "wheel"],
+        "test": ["hypothesis", "playwright", "psutil", "pytest", "setuptools", "wheel"],
     },
     entry_points={
         "console_scripts": [

@@ -19,6 +19,7 @@ COMMANDS = {
     "train": "fit a model to labelled detections",
     "verify": "rescore and prune detections, and write them in the same format",
     "evaluate": "score detections against labels, raw and verified",
+    "review": "write a page that shows what the verifier does, and takes your marks",
     "demo": "play a drive or a camera through the node, and record a video",
     "bag": "turn a KITTI sequence into a ROS 2 bag",
     "inspect": "show what a model holds, and its validation figures",

@@ -1,4 +1,4 @@
-"""The report's markup: escaped HTML, and line charts and heat maps as inline SVG."""
+"""The pages' markup: escaped HTML, and charts and heat maps as inline SVG."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def tag(name: str, /, *children: str, **attributes: object) -> Html:
         f' {key.rstrip("_").replace("_", "-")}="{escape(str(value))}"'
         for key, value in attributes.items()
     )
-    if name in ("img", "meta"):
+    if name == "meta":
         return Html(f"<{opening}>")
     content = "".join(child if isinstance(child, Html) else escape(child) for child in children)
     return Html(f"<{opening}>{content}</{name}>")
@@ -54,6 +54,22 @@ def line_chart(
     x_ticks = [(step, f"{step:.1f}") for step in steps]
     y_ticks = [(step, f"{floor + step * (1 - floor):.2f}") for step in steps]
     chart = _svg(caption, axes, x_ticks, y_ticks, marks)
+    return tag("figure", tag("figcaption", caption, tag("small", note)), chart)
+
+
+def dot_chart(
+    caption: str, axes: tuple[str, str], dots: Mapping[str, tuple[Floats, Floats]], note: str
+) -> Html:
+    """Points by style name, the last on top, and the diagonal. Both axes run from 0 to 1."""
+    marks = []
+    for style, (x, y) in dots.items():
+        points = zip(_LEFT + x * _WIDTH, _TOP + (1 - y) * _HEIGHT, strict=True)
+        path = "".join(f"M{across:.1f} {down:.1f}h0" for across, down in points)
+        marks.append(tag("path", d=path, class_=f"dots {style}"))
+    diagonal = f"{_LEFT},{_TOP + _HEIGHT} {_LEFT + _WIDTH},{_TOP}"
+    marks.append(tag("polyline", points=diagonal, class_="ideal"))
+    ticks = [(step, f"{step:.1f}") for step in np.linspace(0, 1, 6).tolist()]
+    chart = _svg(caption, axes, ticks, ticks, marks)
     return tag("figure", tag("figcaption", caption, tag("small", note)), chart)
 
 

@@ -134,7 +134,7 @@ def test_evaluate_gives_a_bag_the_figures_and_crops_of_its_files(
         said = succeed(capsys, "evaluate", source, drive / "labels.txt", *words, *model)
         unnamed = said.out.replace(f'"{source.stem}"', '""')
         figures = json.loads(unnamed, parse_float=lambda text: round(float(text), 4))
-        return figures, report.read_text().count("<img")
+        return figures, report.read_text().count("<image")
 
     expected = evaluate(*file_inputs(drive))
     assert expected[1] > 0

@@ -1,5 +1,4 @@
 import base64
-from html.parser import HTMLParser
 
 import numpy as np
 import pytest
@@ -11,23 +10,10 @@ from ctx_verifier.evaluation.metrics import Ranking
 from ctx_verifier.evaluation.report import by_boxes_per_image, precision_recall, reliability, render
 from ctx_verifier.evidence.view import RelationMap
 from support.needs import need
+from support.pages import ODD_NAME, Page
 from support.verdicts import verdict_on
 
-ODD_NAME = '<b id="x">R&amp;D\'s</b><script>'
 BOXES = [(20, 20, 60, 60), (100, 20, 140, 60), (200, 20, 240, 60)]
-
-
-class Page(HTMLParser):
-    def __init__(self, text):
-        super().__init__()
-        self.elements, self.text = [], ""
-        self.feed(text)
-
-    def handle_starttag(self, tag, attrs):
-        self.elements.append((tag, dict(attrs)))
-
-    def handle_data(self, data):
-        self.text += f"{data}\n"
 
 
 def page(name, images=None):
@@ -53,8 +39,12 @@ def test_the_page_has_every_section_and_needs_no_other_file():
     for title in ("Precision and recall", "boxes per image", "Calibration", "relation densities"):
         assert title in report.text
     assert "more objects than its budget allows: Car" in report.text
-    assert "1 in all" in report.text
-    assert "Car, frame 12\nbox 100 20 140 60" in report.text
+    true, ghosts = report.text.split("True boxes that were pruned")[1].split("Ghosts that were")
+    for cards, score in ((true, "0.60"), (ghosts, "0.30")):
+        assert "1 in all" in cards
+        assert "Car: image 12" in cards
+        assert f"{score} \N{RIGHTWARDS ARROW} pruned" in cards
+    assert "script" not in [tag for tag, _ in report.elements]
     assert not any({"src", "href"} & set(keys) for _, keys in report.elements)
 
 
@@ -64,10 +54,10 @@ def test_the_crop_shows_the_pruned_true_box():
 
     image = np.zeros((100, 300, 3), np.uint8)
     image[20:60, 100:140, 1] = 255
-    [url] = [keys["src"] for tag, keys in page("Car", lambda _: image).elements if tag == "img"]
+    url = next(keys["href"] for _, keys in page("Car", lambda _: image).elements if "href" in keys)
     jpeg = base64.b64decode(url.removeprefix("data:image/jpeg;base64,"))
     green = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)[..., 1]
-    assert green[50:150, 50:150].min() > 200
+    assert green[40:120, 40:120].min() > 200
     assert green[:25].max() < 50
 
 
