@@ -130,7 +130,7 @@ def test_the_estimate_is_wilsons_of_the_random_sample_alone(visit, review):
     press(page, "j" + "rgr" + "ggr" + "gur" + "rgr")  # Every third card is not sampled.
     low, high = binomtest(2, 7).proportion_ci(method="wilson")
     expect(page.locator("#estimate")).to_have_text(
-        "About 20 of 70 removed tracks were real: 2 of 7 sampled, 1 unsure left out "
+        "About 29% of the 70 removed tracks were real: 2 of 7 sampled, 1 unsure left out "
         f"(95% interval {100 * low:.0f} to {high:.0%})."
     )
 

@@ -89,10 +89,10 @@ function estimate() {
   if (!decided) return `Mark the random sample to see how many removed ${unit} were real.`;
   if (decided === removed) return `${real} of all ${removed} removed ${unit} were real.`;
   const [low, high] = wilson(real, decided).map((share) => Math.round(100 * Math.abs(share)));
-  const expected = Math.round((removed * real) / decided);
+  const percent = Math.round((100 * real) / decided);
   const unsure = count("unsure") ? `, ${count("unsure")} unsure left out` : "";
   return (
-    `About ${expected.toLocaleString("en")} of ${removed.toLocaleString("en")} removed ${unit} ` +
+    `About ${percent}% of the ${removed.toLocaleString("en")} removed ${unit} ` +
     `were real: ${real} of ${decided} sampled${unsure} (95% interval ${low} to ${high}%).`
   );
 }
