@@ -10,7 +10,7 @@ from importlib import import_module
 
 from ctx_verifier.workers import Workers
 
-PARTS = ("trained", "unlabelled", "budget", "peers", "pixels", "blind", "rivals", "camera")
+PARTS = ("trained", "unlabelled", "budget", "peers", "pixels", "blind", "rivals", "camera", "marks")
 
 
 def main():

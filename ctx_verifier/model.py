@@ -26,6 +26,7 @@ from ctx_verifier.evidence.appearance import Appearance
 from ctx_verifier.evidence.calibration import Calibration
 from ctx_verifier.evidence.history import TrackEvidence
 from ctx_verifier.evidence.layout import Layout
+from ctx_verifier.evidence.marked import Marked
 from ctx_verifier.evidence.network import Network
 from ctx_verifier.evidence.overlap import Overlap
 from ctx_verifier.evidence.placement import Placement
@@ -63,6 +64,7 @@ PARTS: dict[str, type[Any]] = {
     "invariant_vote": InvariantVote,
     "appearance": Appearance,
     "network": Network,
+    "marked": Marked,
     "correction": Correction,
     "forest": Forest,
     "duplicate_coupling": DuplicateCoupling,

@@ -10,6 +10,7 @@ OTHER_CLASS = "overlaps a box of another class"
 MISFIT = "does not fit the other boxes"
 UNSEEN = "not seen before"
 UNSTEADY = "unsteady in earlier frames"
+LIKE_MARKED = "resembles a marked ghost"
 UNLIKE = "does not look like {a_class}"
 
 

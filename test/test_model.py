@@ -267,6 +267,7 @@ FEATURE_IDS = {
         mean_iou_short mean_iou_long mean_aspect_ratio_short mean_aspect_ratio_long
         summed_score_short summed_score_long score_above_mean_short score_above_mean_long
     """,
+    "marked": "resembles_marked",
     "invariant_vote": "cautious_vote",
     "relational_score": "relational_score",
     "window_context": "vertical_log_odds position_affinity scale_affinity",

@@ -12,6 +12,7 @@ from ctx_verifier.cli import options
 if TYPE_CHECKING:
     from ctx_verifier.model import Model
 
+_MAX_SEQUENCES = 20
 # The heading of each validation figure that is shown.
 _FIGURES = {
     "raw_ap": "raw AP",
@@ -41,6 +42,11 @@ def run(args: argparse.Namespace) -> None:
     facts |= {"protocol": settings["protocol"], "validation": validation["folds"]}
     facts |= settings.get(facts["method"], {})
     for name, value in facts.items():
+        if name == "sequences" and len(value) > _MAX_SEQUENCES:
+            value = [
+                *value[:_MAX_SEQUENCES],
+                f"and {len(value) - _MAX_SEQUENCES} more (see --json)",
+            ]
         text = ", ".join(value) if isinstance(value, list | tuple) else str(value)
         print(f"{name.replace('_', ' '):<18} {text or 'none'}")
     rows = [

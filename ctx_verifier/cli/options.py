@@ -36,6 +36,7 @@ _INPUTS = (
     "labels",
     "model",
     "config",
+    "marks",
     "image_info",
     "drives",
     "images",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -77,6 +77,7 @@ class Correction(Combiner):
     forests, blends: one for each mode. Zeros from SMOOTHED on keep the detector's ranking.
     floor: keeps a low score from condemning a box by itself, when the detector is unknown.
     feature_ids, smoothing, typical: for each feature; `typical` is its median over true boxes.
+    direct: for each feature, its weight in the keep log odds, beside the trees; None for zeros.
     """
 
     forests: tuple[Forest, ...]
@@ -85,10 +86,11 @@ class Correction(Combiner):
     feature_ids: tuple[str, ...]
     smoothing: Floats
     typical: Floats
+    direct: Floats | None = None
 
     def combine(self, view: View, mode: int, local: Floats, evidence: Floats) -> Belief:
         """Run the mode's forest, and blend."""
-        outputs = self.forests[mode].predict(evidence)
+        outputs = self._outputs(mode, evidence)
         terms = Terms(view.classes, view.scores, local, evidence.dot(self.smoothing), outputs)
         return terms.belief(self.blends[mode], self.floor)
 
@@ -99,5 +101,24 @@ class Correction(Combiner):
         # One variant of the evidence for each reason, after one with nothing swapped.
         swapped = np.array(["", *reasons])[:, None, None] == np.array(by_column)
         variants = np.where(swapped, self.typical, evidence).reshape(-1, len(features))
-        actual, *mended = self.forests[mode].predict(variants)[0].reshape(len(swapped), -1)
+        actual, *mended = self._outputs(mode, variants)[0].reshape(len(swapped), -1)
         return {reason: each - actual for reason, each in zip(reasons, mended, strict=True)}
+
+    def with_features(self, features: Sequence[Feature], direct: float = 0.0) -> Correction:
+        """For evidence with more columns at its end, which no tree reads yet."""
+        zeros, weights = np.zeros(len(features), np.float32), self.direct
+        if direct or weights is not None:
+            weights = np.append(0 * self.smoothing if weights is None else weights, zeros + direct)
+        return replace(
+            self,
+            feature_ids=self.feature_ids + tuple(feature.id for feature in features),
+            smoothing=np.append(self.smoothing, zeros + [each.smoothing for each in features]),
+            typical=np.append(self.typical, zeros),
+            direct=weights,
+        )
+
+    def _outputs(self, mode: int, evidence: Floats) -> Floats:
+        outputs = self.forests[mode].predict(evidence)
+        if self.direct is not None:
+            outputs[0] += evidence.dot(self.direct)
+        return outputs

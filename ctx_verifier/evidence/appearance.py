@@ -90,6 +90,13 @@ class Appearance(Evidence):
         columns = [covers, fit, inside, own, view.scores + 0.5 * own, any_kind, looked, *overlaps]
         return np.array(columns, np.float32).T
 
+    def answering_for_itself(self) -> Appearance:
+        """With each class's own answer in place of those that the network was not taught."""
+        untaught = ~self.readout[..., :_OWN].any(axis=(0, 2))
+        readout = self.readout.copy()
+        readout[:, untaught] = readout[:, untaught, _OWN:]
+        return replace(self, readout=readout)
+
     def fitted(self, embeddings: Floats, classes: Ints, real: Bools) -> Appearance:
         """With each class's look learned from boxes that are `real` or not."""
         from sklearn.linear_model import LogisticRegression  # Verifying must not need it.
