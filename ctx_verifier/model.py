@@ -305,7 +305,7 @@ def _trial_looks(network: Network, count: int) -> Looks:
     _require(0 < network.side <= _MAX_CROP_SIDE, "its network's crops are too large")
     embedding = network.embed(np.ones((1, network.side, network.side, 3), np.float32))
     zeros = np.zeros(count)
-    return Looks(embedding.repeat(count, axis=0), zeros, zeros == 0, zeros)
+    return Looks(embedding.repeat(count, axis=0), zeros, zeros == 0, zeros, zeros > 0)
 
 
 def _trial_view(labels: range, scene_size: int) -> View:

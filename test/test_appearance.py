@@ -46,9 +46,9 @@ def frames(drive):
     return drive.frames[-35:]
 
 
-def with_phantom(frame, name="Car", score=0.35):
+def with_phantom(frame, name="Car", score=0.35, box=ON_THE_ROAD):
     found = frame.detections
-    boxes, scores = [*found.boxes, ON_THE_ROAD], [*found.scores, score]
+    boxes, scores = [*found.boxes, box], [*found.scores, score]
     return replace(frame, detections=Detections(boxes, scores, [*found.classes, name]))
 
 
@@ -202,3 +202,11 @@ def test_a_model_takes_on_the_licence_of_its_network():
 def test_a_model_without_a_network_has_none_to_give():
     with pytest.raises(InputError, match="has none"):
         train([pictured(0)], network=trained("context"))
+
+
+@pytest.mark.parametrize(("left", "spared"), [(0, True), (1150, True), (40, False)])
+def test_no_look_counts_against_a_box_that_the_images_side_cuts_off(frames, left, spared):
+    verdicts = run(MODEL, [with_phantom(f, box=[left, 20, left + 91, 80]) for f in frames])
+    seen = [verdict for verdict in verdicts if verdict.looked[-1]]
+    assert len(seen) > 20
+    assert all(verdict.keep[-1] for verdict in seen) == spared

@@ -60,5 +60,11 @@ class Budget:
 
 
 def unseen(view: View) -> Bools:
-    """(n,) the boxes that no look may count against: those without one, and the small ones."""
-    return ~view.looked | (view.boxes[:, 3] - view.boxes[:, 1] < MIN_HEIGHT)
+    """(n,) the boxes that no look may count against: those without one, and the small ones.
+
+    Also those that the image's side cuts off. The nearest vehicles may show just a wheel there.
+    """
+    if view.looks is None:
+        return np.ones(len(view), np.bool_)
+    small = view.boxes[:, 3] - view.boxes[:, 1] < MIN_HEIGHT
+    return ~view.looks.looked | view.looks.cut_off | small

@@ -45,6 +45,9 @@ _HIGH_STRENGTH = float(np.arcsinh(np.log(0.9 / 0.1)))
 # Strength above the detector's lowest score, over which a fall slows to a halt. Less crowds the
 # lowered boxes at that score, and loses objects at a threshold just above it.
 _LANDING = 0.35
+# Beyond this strength (a score of 0.45) a box rises by only this share. More ranks a little better,
+# but passes more boxes at the thresholds at which trackers start tracks, ghosts included.
+_KNEE, _RISE_OVER_KNEE = -0.2, 0.25
 
 
 class Response(NamedTuple):
@@ -113,30 +116,37 @@ class Seen(NamedTuple):
     gaps_to_best: Floats
     lowest: Floats
     looked: Bools
+    cut_off: Bools
     small: Bools
 
     @classmethod
     def of(cls, view: View, min_height: float) -> Seen:
         """Those of a frame."""
-        lowest = view.scores if view.looks is None else view.looks.lowest_scores
-        small = view.shapes.height < min_height
-        return cls(view.scores, steadiness(view), view.gaps_to_best, lowest, view.looked, small)
+        looks, small = view.looks, view.shapes.height < min_height
+        seen = view.scores, view.looked, view.looked  # Without looks, none of these has an effect.
+        if looks:
+            seen = looks.lowest_scores, looks.looked, looks.cut_off
+        return cls(view.scores, steadiness(view), view.gaps_to_best, *seen, small)
 
 
 def respond_to_looks(response: Response, seen: Seen, support: Floats) -> Floats:
     """(n,) the log odds to publish in a frame with looks.
 
     History's part keeps the limits of the track. The rest moves the boxes that have a look, and the
-    small ones only upwards. Objects that are lowered past a threshold are made up for by those that
-    are raised past it, but none rises from below the detector's own cut-off. So no score falls
-    below the lowest that the detector has given.
+    small or cut-off ones only upwards. Objects that are lowered past a threshold are made up for by
+    those that are raised past it, but none rises from below the detector's own cut-off. So no score
+    falls below the lowest that the detector has given.
     """
     strength, lowest = np.arcsinh(seen.raw), np.arcsinh(seen.lowest)
     by_history = _within_track(_GENERIC, strength, seen.steadiness, seen.gaps_to_best)
     change = response.gain * (support - seen.steadiness - response.neutral) * seen.looked
-    change = np.where(change > 0, response.rise_share * change, change * ~seen.small)
+    change = np.where(
+        change > 0, response.rise_share * change, change * ~(seen.small | seen.cut_off)
+    )
     change += by_history * ((seen.steadiness != 0) & ~seen.small & (response.gain > 0))
-    landed = lowest + _LANDING * np.logaddexp(0, (strength + change - lowest) / _LANDING)
+    over_knee = np.maximum(strength + change - np.maximum(strength, _KNEE), 0)
+    aim = strength + change - (1 - _RISE_OVER_KNEE) * over_knee
+    landed = lowest + _LANDING * np.logaddexp(0, (aim - lowest) / _LANDING)
     raw, moved = seen.raw, np.sinh(landed)
     floor = raw - np.interp(raw, _KNOTS, _MAX_DROPS_WITH_LOOKS)
     moved = np.where(change > -response.tolerance, np.maximum(moved, floor), moved)

@@ -30,6 +30,7 @@ _MOST_DOUBTFUL, _BEYOND_DOUBT = -0.4, 3.5
 _WITNESSES, _MAX_WITNESSES = 2, 4  # The sure boxes that check the network: of a class, and in all.
 # Pixels. The network knows nothing smaller. Below MIN_HEIGHT, a look only speaks for its box.
 MIN_CROP_HEIGHT = 20.0
+_EDGE = 0.006  # The share of the image's width within which a box touches its side.
 _MIN_VISIBLE = 0.5  # The share of a box that must be in the image.
 
 
@@ -60,6 +61,7 @@ class Looker:
         self.check = SelfCheck(self._appearance.readout.shape[1])
         self._by_track: dict[int, tuple[Floats, float]] = {}  # An embedding, and its stamp.
         self._lowest_scores = np.full(self._appearance.readout.shape[1], np.inf)
+        self._width = 0
         self._unread: _Crops | None = None
 
     def update(self, view: View, image: Pixels | None) -> Looks | None:
@@ -67,6 +69,8 @@ class Looker:
         self.catch_up()
         if image is None and not self._by_track:
             return None
+        if image is not None:
+            self._width = image.shape[1]
         np.minimum.at(self._lowest_scores, view.classes, view.scores)
         looks = self._recall(view)
         if image is not None:
@@ -91,9 +95,8 @@ class Looker:
         embeddings, stamps = zip(*known, strict=True)
         # Rounded, so that stamps from files and from messages give the same answer.
         ages = np.abs((view.stamp or 0.0) - np.array(stamps)).round(4)
-        return Looks(
-            np.array(embeddings), ages, ages < LOOK_SECONDS, self._lowest_scores[view.classes]
-        )
+        lowest, cut_off = self._lowest_scores[view.classes], _cut_off(view, self._width)
+        return Looks(np.array(embeddings), ages, ages < LOOK_SECONDS, lowest, cut_off)
 
     def _look(self, view: View, image: Pixels, looks: Looks) -> None:
         """Add to `looks` the boxes that lack one, and set crops aside for later."""
@@ -183,3 +186,10 @@ def _croppable(view: View, image: Pixels) -> Bools:
     inside = np.maximum(np.minimum(shapes.corners[2:], [[width], [height]]) - starts, 0)
     visible: Bools = inside[0] * inside[1] >= _MIN_VISIBLE * shapes.width * shapes.height
     return visible & (shapes.height >= MIN_CROP_HEIGHT)
+
+
+def _cut_off(view: View, width: int) -> Bools:
+    """(n,) the boxes at one side of the image. One as wide as the own bonnet is not among them."""
+    left, right = view.shapes.corners[::2]
+    at_side: Bools = np.minimum(left, width - right) < _EDGE * width
+    return at_side & (view.shapes.width < width / 2)

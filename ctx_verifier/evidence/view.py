@@ -109,12 +109,14 @@ class Looks(NamedTuple):
     embeddings: (n, d) meaningless where a box is not `looked` at.
     ages: (n,) seconds since the latest crop.
     lowest_scores: (n,) the least that this camera's detector has given each box's class so far.
+    cut_off: (n,) the boxes that run into the left or right edge of the image.
     """
 
     embeddings: Floats
     ages: Floats
     looked: Bools
     lowest_scores: Floats
+    cut_off: Bools
 
 
 class Shapes(NamedTuple):

@@ -26,7 +26,7 @@ _SCORE_SLACK = 0.1  # Log odds below the lowest training score that still count 
 _EXTRAPOLATION_FACTOR = 3.0
 # With looks, the sources do sample cameras and detectors. These are the margins on the bound of all
 # of them together, and on the loss of the worst. Lowering either prunes more, at more risk.
-_CAMERAS_FACTOR, _WORST_SOURCE_FACTOR = 1.75, 1.5
+_CAMERAS_FACTOR, _WORST_SOURCE_FACTOR = 1.75, 2.0
 
 
 def fit_budget(fitted: Fitted, data: TrainingSet, default: float) -> Budget:
