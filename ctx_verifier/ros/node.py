@@ -22,7 +22,13 @@ from sensor_msgs.msg import Image
 from ctx_verifier.errors import InputError
 from ctx_verifier.frames import Camera, Detections, Frame
 from ctx_verifier.messages.dialect import NetworkInput, class_table
-from ctx_verifier.messages.stream import CAMERA_INFO, DEFAULT_CODEC, LABEL_INFO, MessageVerifier
+from ctx_verifier.messages.stream import (
+    CAMERA_INFO,
+    DEFAULT_CODEC,
+    LABEL_INFO,
+    Answer,
+    MessageVerifier,
+)
 from ctx_verifier.model import Model
 from ctx_verifier.ros.diagnostics import Monitor
 from ctx_verifier.ros.image_link import ImageLink
@@ -129,9 +135,17 @@ class VerifierNode:
         self._monitor.record(answer, start - arrival, time.time() - start)
         self._monitor.counts["late"] += late
         if self._rejected.get_subscription_count():
-            self._rejected.publish(answer.rejected)
+            self._rejected.publish(self._explained(answer))
         self._images.finish(answer, self._stream.camera)
         self._catch_up()
+
+    def _explained(self, answer: Answer) -> bytes:
+        """The message for ~/rejected."""
+        try:
+            return answer.rejected
+        except Exception as error:  # reasons are worked out only now, and must not end the node
+            self._monitor.notice(f"rejected boxes lack their reasons after a fault: {error!r}")
+            return answer.rejected_without_reasons
 
     def _catch_up(self) -> None:
         """Between frames, do the work that would otherwise delay the next answer."""

@@ -1,5 +1,6 @@
 """The node's answers, over real DDS."""
 
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -66,6 +67,16 @@ def test_all_but_scores_and_pruned_boxes_comes_out_as_it_went_in(node):
             for detection in expected + found.detections:
                 detection.results[0].hypothesis.score = 0.0
             assert (found.header, found.detections) == (array.header, expected)
+
+
+def test_a_fault_in_the_reasons_costs_only_the_reasons(dds, tmp_path):
+    fault = "from ctx_verifier.frames import Verdict\nVerdict.reasons = property(lambda _: 1 / 0)"
+    (tmp_path / "sitecustomize.py").write_text(fault)
+    paths = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    with running_node(dds, env={"PYTHONPATH": paths}, **SETTINGS) as node:
+        verified, rejected = node.ask(*map(wire, drive()))
+        assert_answers(verified, verdicts(drive()), rejected)
+        node.peer.until(lambda: "lack their reasons" in node.log())
 
 
 def test_a_burst_is_answered_in_order(node):
