@@ -21,13 +21,15 @@ MARKS = 100
 
 
 def simulated_marks(runs, verdicts, wrong_share=0.0):
-    """The first cards of the page: real if most of their boxes cover a labelled object."""
+    """The first cards of the page: real if most of their boxes are an object's best one."""
     marks = []
     for card in review_cards(runs, verdicts)[:MARKS]:
         run, on_object, unlabelled = runs[card.recording], [], []
         for frame, row in card.boxes:
             found, labels = run.frames[frame].detections, run.labels[frame]
-            on_object.append(covers(found, labels)[row].any())
+            covered = covers(found, labels)
+            better = (found.scores > found.scores[row]) & (np.array(found.classes) == card.name)
+            on_object.append((covered[row] & ~covered[better].any(axis=0)).any())
             unlabelled.append(in_dont_care(found, labels)[row])
         mark = "unsure" if np.mean(unlabelled) >= 0.5 else "ghost"
         mark = "real" if np.mean(on_object) >= 0.5 else mark

@@ -76,6 +76,6 @@ def _expectation(model: Model) -> str:
     title = "Marked tracks removed, from the bundled model to this one; each held out of the fit"
     return (
         f"{table_text(Table(title, ['class', 'ghosts', 'real', 'cut'], cells))}\n"
-        "The marked tracks are the doubtful ones, and a removed duplicate may be marked real. "
+        "The marked tracks are the doubtful ones, so these are no shares of the whole recording. "
         f"By estimate, each new cut loses under {model.budget.default:.0%} of all objects."
     )

@@ -30,6 +30,7 @@ _LOG_ODDS_PER_STRENGTH = 3.0  # Typical of a calibrated detector.
 _MAX_RELATION_MAPS = 12
 # Evidence that weighs less against a box is noise, and is never its reason.
 _NOTABLE_LOG_ODDS = 0.3
+_DAMNING_LOG_ODDS = 1.5  # Evidence that weighs more is the reason, even if it was not needed.
 
 
 class Belief(NamedTuple):
@@ -107,7 +108,7 @@ class Method:
         """The main reason for each rejected box, in order.
 
         A copy of a kept box is a duplicate. Otherwise the reason is the evidence that weighs most
-        against the box, if it would have been kept but for that, and else its low score.
+        against the box, if that is much, or would have saved it, and else its low score.
         """
         copy, original = assessment.problem.duplicates
         copies = set(copy[~rejected[original]].tolist())
@@ -121,7 +122,9 @@ class Method:
             elif blame:
                 weight, reason = max((weights[index], name) for name, weights in blame.items())
                 found.append(
-                    reason if weight > max(deficit, _NOTABLE_LOG_ODDS) else reasons.LOW_SCORE
+                    reason
+                    if weight > np.clip(deficit, _NOTABLE_LOG_ODDS, _DAMNING_LOG_ODDS)
+                    else reasons.LOW_SCORE
                 )
             else:
                 found.append(reasons.LOW_SCORE if deficit > 0 else reasons.MISFIT)

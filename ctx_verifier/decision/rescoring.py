@@ -55,7 +55,8 @@ class Response(NamedTuple):
 
     rise_share: the share of a rise that a box gets unless its score is high. More keeps more
         objects at a threshold, and also more boxes on nothing.
-    drop_per_gap: a box may fall by this many times its gap to its track's best score.
+    drop_per_gap: a box may fall by this many times its gap to its track's best score. In a
+        mode with looks, 0 selects `respond_to_looks`, and anything else `respond`.
     tolerance: support that is further below neutral than this lowers a box even at that
         best score. Less removes more new phantoms, and delays more new objects. With looks, a
         larger fall than this may go through the floor that high scores have.
@@ -186,9 +187,13 @@ class Rescoring:
     def publish(self, view: View, mode: int, support: Floats) -> Floats:
         """(n,) the log odds to publish, on the detector's scale."""
         response = Response(*self.responses[mode].take(view.classes, axis=1))
-        if view.looks:
+        free = response.drop_per_gap == 0
+        if view.looks and np.all(free):
             return respond_to_looks(response, Seen.of(view, self.min_height), support)
         gaps_to_best = view.gaps_to_best if self.tracked else np.full(len(view), UNLIMITED)
-        return respond(
-            response, view.scores, support, gaps_to_best, view.shapes.height < self.min_height
-        )
+        small = view.shapes.height < self.min_height
+        limited = respond(response, view.scores, support, gaps_to_best, small)
+        if not view.looks:
+            return limited
+        seen = Seen.of(view, self.min_height)
+        return np.where(free, respond_to_looks(response, seen, support), limited)

@@ -9,6 +9,7 @@ from ctx_verifier.arrays import Bools, Floats, Ints
 from ctx_verifier.decision.budget import KEEP_ALL, MAX_RECALL_LOSS, Budget
 from ctx_verifier.decision.pruning import Problem, prune
 from ctx_verifier.evidence.view import LOOKS, has_inputs
+from ctx_verifier.frames import PEOPLE
 from ctx_verifier.training.data import Fitted, TrainingSet
 
 # The cuts tried are those that would prune these shares of the boxes that cover an object.
@@ -24,8 +25,10 @@ _SCORE_SLACK = 0.1  # Log odds below the lowest training score that still count 
 # The bound is multiplied by this where validation cannot sample what the model will meet: other
 # drives, for blocks of one recording, and another kind of detector, for a model of several sources.
 _EXTRAPOLATION_FACTOR = 3.0
-# With looks, the sources do sample cameras and detectors. These are the margins on the bound of all
-# of them together, and on the loss of the worst. Lowering either prunes more, at more risk.
+# With looks, or with this many, the sources do sample cameras and detectors.
+_MANY_SOURCES = 6
+# The margins then, on the bound of all of them together and on the loss of the worst. Lowering
+# either prunes more, at more risk.
 _CAMERAS_FACTOR, _WORST_SOURCE_FACTOR = 1.75, 2.0
 
 
@@ -72,18 +75,19 @@ def _curve(
     objects = np.maximum(covered.sum(axis=(1, 2)), 1)
     unseen_track = np.maximum(_UNSEEN_TRACK_LOSS / np.maximum(tracks, 1), 1 / objects)
     factor = _EXTRAPOLATION_FACTOR if folds.by_time or folds.several_sources else 1.0
+    # From boxes alone, little is gained by pruning people, so they keep the stricter bound.
+    many = (covered.any(axis=2).sum(axis=1) >= _MANY_SOURCES) & ~np.isin(data.classes, PEOPLE)
+    sampled = many | (with_looks and folds.several_sources)
     bounds = []
     for cuts in depths.T:
         lost = count(counted & coverage.lost(prune(problem, cuts[data.boxes.classes])))
-        if with_looks and folds.several_sources:
-            bounds.append(_loss_over_cameras(lost, covered) + unseen_track)
-        else:
-            bounds.append(factor * (_upper_loss(lost, covered).max(axis=1) + unseen_track))
+        strict = factor * (_upper_loss(lost, covered).max(axis=1) + unseen_track)
+        bounds.append(np.where(sampled, _loss_over_cameras(lost, covered) + unseen_track, strict))
     return depths, np.maximum.accumulate(bounds).T
 
 
 def _loss_over_cameras(lost: Ints, covered: Ints) -> Floats:
-    """(classes,) the bound for looks, of which each source has too few to bound on its own.
+    """(classes,) the bound for sources that are each too small to bound on their own.
 
     The drives of all sources are one sample. What the worst source lost must fit the budget too.
     """

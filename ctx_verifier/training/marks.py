@@ -39,7 +39,9 @@ _LEVEL_SPREAD, _NEW_CLASS_SPREAD = 0.4, 1.0
 _LEVELS = np.linspace(-4, 6, 201)
 _WRONG_SHARES = np.array([0.02, 0.12])  # A careful person's marks, and a hasty one's.
 _CONFIDENCE = 0.8  # With which the level is taken to be no higher. More cuts less deep.
-_DEEPEST = 1.0  # Keep log odds.
+_DEEPEST = 0.5  # Keep log odds.
+# Imagined boxes just under each cut. A short recording lacks the hard cases that others will have.
+_UNSEEN_BOXES = 40
 
 # Standard deviations of a marked track's weights, in log odds. More lets one mark say more.
 _PLACE_SPREAD, _FIXED_PLACE_SPREAD, _LOOK_SPREAD = 0.7, 12.0, 0.8
@@ -235,6 +237,7 @@ class _Cuts:
         self._needed = slope * keep + level
         self._classes: Ints = np.concatenate([view.classes for view in views])
         self._depths = np.linspace(min(keep.min(), 0), _DEEPEST, 120)
+        self._needed_at_cuts = slope * self._depths + level
         problem = join([each.problem for each in assessments])
         self._pruned: Bools = np.array([prune(problem, keep * 0 + cut) for cut in self._depths])
 
@@ -248,10 +251,16 @@ class _Cuts:
         own = self._classes == label
         if not own.any():
             return depths, losses
-        likely, upper = (
-            np.maximum.accumulate(self._pruned[:, own] @ needed / needed.sum())
-            for needed in (sigmoid(self._needed[own] + level) for level in levels)
-        )
+
+        def loss(level: float, unseen: int) -> Floats:
+            needed, at_cut = (
+                sigmoid(self._needed[own] + level),
+                sigmoid(self._needed_at_cuts + level),
+            )
+            lost = self._pruned[:, own] @ needed + unseen * at_cut
+            return np.asarray(np.maximum.accumulate(lost / needed.sum()))
+
+        likely, upper = loss(levels[0], 0), loss(levels[1], _UNSEEN_BOXES)
         # Just under round numbers, as a cut is used if its loss is below the budget.
         budgets = np.append([0.001, 0.002, 0.003], np.linspace(0.005, 0.2, 40)) * (1 - 1e-9)
         budgets = np.pad(budgets, (0, len(depths) - len(budgets)), mode="edge")

@@ -63,9 +63,10 @@ class _Inputs(NamedTuple):
     def published(self, response: Response) -> Floats:
         """Their log odds under a response."""
         seen = self.seen
-        if self.with_looks:
-            return respond_to_looks(response, seen, self.support)
-        return respond(response, seen.raw, self.support, seen.gaps_to_best, seen.small)
+        published = respond(response, seen.raw, self.support, seen.gaps_to_best, seen.small)
+        if self.with_looks and np.any(free := np.equal(response.drop_per_gap, 0)):
+            return np.where(free, respond_to_looks(response, seen, self.support), published)
+        return published
 
 
 def fit_rescoring(fitted: Fitted, data: TrainingSet) -> tuple[Rescoring, Floats]:
@@ -113,7 +114,7 @@ def fit_rescoring(fitted: Fitted, data: TrainingSet) -> tuple[Rescoring, Floats]
 def _choose(
     boxes: _ClassBoxes, everything: _Inputs, tracked: bool, few_drives: bool, tolerance: float
 ) -> Response:
-    """The first candidate that is both safe and better than the detector's score.
+    """The best of each family's first candidate that is safe, and better than the raw score.
 
     tolerance: that of a response to looks.
     """
@@ -125,22 +126,24 @@ def _choose(
     least_objects = (1 - _MAX_LOSS) * objects * (objects >= _MIN_PASSING * len(boxes.starts))
     most_phantoms = _MAX_PHANTOM_RATIO * boxes.phantoms(raw).sum()
     most_false = _MAX_FALSE_RATIO * boxes.false_boxes(raw)
-    if inputs.with_looks:
-        candidates = _candidates_for_looks(
-            (inputs.support - inputs.seen.steadiness)[boxes.covering], tolerance
-        )
-    else:
-        candidates = _candidates(inputs.support[boxes.covering], tracked, few_drives)
-    for response in candidates:
+
+    def passes(response: Response) -> bool:
         published = inputs.published(response)
-        if (
+        return bool(
             np.all(boxes.objects(published) >= least_objects)
             and boxes.phantoms(published).sum() <= most_phantoms
             and boxes.false_boxes(published) < most_false
             and boxes.on_time(raw, published) >= _MIN_ON_TIME
-        ):
-            return response
-    return UNCHANGED
+        )
+
+    families = [_candidates(inputs.support[boxes.covering], tracked, few_drives)]
+    if inputs.with_looks:
+        beyond_history = inputs.support - inputs.seen.steadiness
+        families.append(_candidates_for_looks(beyond_history[boxes.covering], tolerance))
+    passed = [first for each in families if (first := next(filter(passes, each), None))]
+    return min(
+        passed, key=lambda each: boxes.false_boxes(inputs.published(each)), default=UNCHANGED
+    )
 
 
 def _candidates(support_on_objects: Floats, tracked: bool, few_drives: bool) -> Iterator[Response]:

@@ -76,7 +76,7 @@ def test_inspect_claims_no_validation_for_it(capsys, folder):
     assert "Out of fold" not in printed
 
 
-@pytest.mark.parametrize(("stamp", "message"), [(None, "frames of video"), (0.0, "advance")])
+@pytest.mark.parametrize(("stamp", "message"), [(None, "needs marks, or"), (0.0, "advance")])
 def test_frames_with_no_past_are_refused(stamp, message):
     with pytest.raises(InputError, match=message):
         adapt([with_frames(street_recording(0, 310), lambda f: replace(f, stamp=stamp))], jobs=1)
@@ -90,7 +90,7 @@ def test_a_model_that_is_tied_to_a_camera_is_refused(street_model):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("found/0000.txt -o m.npz", "0000.txt: adapting needs at least 300 frames"),
+        ("found -o m.npz --marks absent.json", "absent.json"),
         ("found -o found/0000.txt", "overwrite"),
         ("absent -o m.npz", "no such file"),
     ],

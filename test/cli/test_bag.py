@@ -130,8 +130,7 @@ def test_evaluate_takes_a_bag_as_it_takes_its_file(tmp_path, capsys, street):
 
 
 @pytest.mark.parametrize("command", ["train", "adapt"])
-def test_a_bag_and_its_file_give_the_same_model(tmp_path, capsys, monkeypatch, street, command):
-    monkeypatch.setattr("ctx_verifier.training.adapt.MIN_FRAMES", 50)
+def test_a_bag_and_its_file_give_the_same_model(tmp_path, capsys, street, command):
     found, labels = street
     succeed(capsys, "bag", found, "-o", tmp_path / "0000.mcap")
     model, out, scores = tmp_path / "model.npz", tmp_path / "out.txt", []
