@@ -210,3 +210,11 @@ def test_no_look_counts_against_a_box_that_the_images_side_cuts_off(frames, left
     seen = [verdict for verdict in verdicts if verdict.looked[-1]]
     assert len(seen) > 20
     assert all(verdict.keep[-1] for verdict in seen) == spared
+
+
+def test_a_weak_truck_box_on_a_car_that_has_its_box_is_not_raised(frames):
+    twins = [f.detections.boxes[f.detections.scores.argmax()] for f in frames]
+    haunted = [with_phantom(f, "Truck", 0.2, box) for f, box in zip(frames, twins, strict=True)]
+    verdicts = run(MODEL, haunted, prune=False)
+    assert sum(verdict.looked[-1] for verdict in verdicts) > 20
+    assert max(verdict.scores[-1] for verdict in verdicts) < 0.26

@@ -23,7 +23,7 @@ import numpy as np
 
 from ctx_verifier.arrays import Bools, Floats, logit, sigmoid
 from ctx_verifier.evidence.history import USUAL_STEADINESS, steadiness
-from ctx_verifier.evidence.view import LOOKS, MIN_HEIGHT, PAST, View
+from ctx_verifier.evidence.view import DUPLICATE_IOU, LOOKS, MIN_HEIGHT, PAST, View
 
 UNLIMITED = 1e3  # A strength beyond any score's.
 # Raw scores, and the lowest that each is published at, without looks and with them. Straight lines
@@ -110,6 +110,7 @@ class Seen(NamedTuple):
 
     steadiness: the part of the support that is history's.
     lowest: the least log odds that the detector has given the box's class.
+    spare: a stronger box of any class is on the same object, as a car's is beside a truck's.
     """
 
     raw: Floats
@@ -118,6 +119,7 @@ class Seen(NamedTuple):
     lowest: Floats
     looked: Bools
     cut_off: Bools
+    spare: Bools
     small: Bools
 
     @classmethod
@@ -127,23 +129,25 @@ class Seen(NamedTuple):
         seen = view.scores, view.looked, view.looked  # Without looks, none of these has an effect.
         if looks:
             seen = looks.lowest_scores, looks.looked, looks.cut_off
-        return cls(view.scores, steadiness(view), view.gaps_to_best, *seen, small)
+        box, other, starts, shares, _ = view.contacts
+        outranked = (shares[0] >= DUPLICATE_IOU) & (view.scores[other] > view.scores[box])
+        spare = np.logical_or.reduceat(outranked, starts)
+        return cls(view.scores, steadiness(view), view.gaps_to_best, *seen, spare, small)
 
 
 def respond_to_looks(response: Response, seen: Seen, support: Floats) -> Floats:
     """(n,) the log odds to publish in a frame with looks.
 
-    History's part keeps the limits of the track. The rest moves the boxes that have a look, and the
-    small or cut-off ones only upwards. Objects that are lowered past a threshold are made up for by
-    those that are raised past it, but none rises from below the detector's own cut-off. So no score
-    falls below the lowest that the detector has given.
+    History's part keeps the limits of the track. The rest moves the boxes that have a look: small
+    or cut-off ones only up, and spare ones only down. Objects that are lowered past a threshold are
+    made up for by those that are raised past it, but none rises from below the detector's own
+    cut-off. So no score falls below the lowest that the detector has given.
     """
     strength, lowest = np.arcsinh(seen.raw), np.arcsinh(seen.lowest)
     by_history = _within_track(_GENERIC, strength, seen.steadiness, seen.gaps_to_best)
     change = response.gain * (support - seen.steadiness - response.neutral) * seen.looked
-    change = np.where(
-        change > 0, response.rise_share * change, change * ~(seen.small | seen.cut_off)
-    )
+    rise, fall = response.rise_share * change * ~seen.spare, change * ~(seen.small | seen.cut_off)
+    change = np.where(change > 0, rise, fall)
     change += by_history * ((seen.steadiness != 0) & ~seen.small & (response.gain > 0))
     over_knee = np.maximum(strength + change - np.maximum(strength, _KNEE), 0)
     aim = strength + change - (1 - _RISE_OVER_KNEE) * over_knee
