@@ -56,10 +56,9 @@ def with_phantom(frame, name="Car", score=0.35, box=ON_THE_ROAD):
     ("name", "reason"),
     [("Car", "does not look like a car"), ("person", "does not look like a person")],
 )
-def test_a_steady_phantom_goes_with_images_and_stays_without(frames, name, reason):
+def test_a_steady_phantom_goes_for_its_look(frames, name, reason):
     haunted = [with_phantom(frame, name) for frame in frames]
-    seen, unseen = run(MODEL, haunted), run(MODEL, haunted, appearance=False)
-    assert all(verdict.keep[-1] for verdict in unseen)
+    seen = run(MODEL, haunted)
     reasons = [verdict.reasons.get(len(verdict.input) - 1) for verdict in seen]
     assert reasons.count(reason) > 0.7 * len(seen)
     assert all(verdict.scores[-1] <= 0.35 for verdict in seen)

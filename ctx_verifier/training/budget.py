@@ -27,8 +27,8 @@ _SCORE_SLACK = 0.1  # Log odds below the lowest training score that still count 
 _EXTRAPOLATION_FACTOR = 3.0
 # With looks, or with this many, the sources do sample cameras and detectors.
 _MANY_SOURCES = 6
-# The margins then, on the bound of all of them together and on the loss of the worst. Lowering
-# either prunes more, at more risk.
+# The margins then, on the bound of all of them together and, with looks, on the loss of the
+# worst. Lowering either prunes more, at more risk.
 _CAMERAS_FACTOR, _WORST_SOURCE_FACTOR = 1.75, 2.0
 
 
@@ -78,24 +78,24 @@ def _curve(
     # From boxes alone, little is gained by pruning people, so they keep the stricter bound.
     many = (covered.any(axis=2).sum(axis=1) >= _MANY_SOURCES) & ~np.isin(data.classes, PEOPLE)
     sampled = many | (with_looks and folds.several_sources)
-    bounds = []
+    bounds, margin = [], _WORST_SOURCE_FACTOR if with_looks else _EXTRAPOLATION_FACTOR
     for cuts in depths.T:
         lost = count(counted & coverage.lost(prune(problem, cuts[data.boxes.classes])))
         strict = factor * (_upper_loss(lost, covered).max(axis=1) + unseen_track)
-        bounds.append(np.where(sampled, _loss_over_cameras(lost, covered) + unseen_track, strict))
+        bounds.append(
+            np.where(sampled, _loss_over_cameras(lost, covered, margin) + unseen_track, strict)
+        )
     return depths, np.maximum.accumulate(bounds).T
 
 
-def _loss_over_cameras(lost: Ints, covered: Ints) -> Floats:
+def _loss_over_cameras(lost: Ints, covered: Ints, margin: float) -> Floats:
     """(classes,) the bound for sources that are each too small to bound on their own.
 
-    The drives of all sources are one sample. What the worst source lost must fit the budget too.
+    The drives of all sources are one sample. The worst source's loss, times `margin`, must fit too.
     """
     together = _upper_loss(lost.sum(axis=1, keepdims=True), covered.sum(axis=1, keepdims=True))
     each = lost.sum(axis=2) / np.maximum(covered.sum(axis=2), _FEW_OBJECTS_IN_SOURCE)
-    bound: Floats = np.maximum(
-        _CAMERAS_FACTOR * together[:, 0], _WORST_SOURCE_FACTOR * each.max(axis=1)
-    )
+    bound: Floats = np.maximum(_CAMERAS_FACTOR * together[:, 0], margin * each.max(axis=1))
     return bound
 
 

@@ -44,9 +44,10 @@ _DEEPEST = 0.5  # Keep log odds.
 _UNSEEN_BOXES = 40
 
 # Standard deviations of a marked track's weights, in log odds. More lets one mark say more.
-_PLACE_SPREAD, _FIXED_PLACE_SPREAD, _LOOK_SPREAD = 0.7, 12.0, 0.8
-# A track stands still if it keeps this IoU with its median box for this many seconds.
-_FIXED_IOU, _FIXED_SECONDS = 0.7, 2.0
+_PLACE_SPREAD, _LOOK_SPREAD = 0.7, 0.8
+# A track is fixed to the camera if it keeps this IoU with its median box for this many seconds. If
+# it is a ghost, its one mark is enough to take its keep log odds down to this, below any usual cut.
+_FIXED_IOU, _FIXED_SECONDS, _FIXED_GHOST_ODDS = 0.7, 4.0, -3.5
 _COPY_SHARE = 0.5  # A box that lies this much inside a stronger one is a duplicate or a part.
 
 
@@ -61,6 +62,18 @@ class MarkedTrack(NamedTuple):
         """Its class."""
         view, row = self.boxes[0]
         return int(view.classes[row])
+
+    @property
+    def corners(self) -> Floats:
+        """(n, 4) its boxes."""
+        return np.array([view.boxes[row] for view, row in self.boxes])
+
+    @property
+    def fixed(self) -> bool:
+        """Whether it stays in one place of the image, as the own bonnet does."""
+        in_place = ious(self.corners, np.median(self.corners, axis=0)[None]) >= _FIXED_IOU
+        seconds = np.ptp([view.stamp or 0 for view, _ in self.boxes])
+        return bool(in_place.mean() > 0.8 and seconds >= _FIXED_SECONDS)
 
     def sample(self) -> list[tuple[View, int]]:
         """A few of its boxes, from all along it."""
@@ -155,13 +168,18 @@ def _remembering(model: Model, tracks: Sequence[MarkedTrack]) -> Model:
     """The model with evidence of the marked tracks, weighted by a ridge regression on the marks."""
     from scipy.optimize import minimize
 
-    marked, spreads = _unweighted(model, tracks)
-    offsets, features = [], []
-    for track in tracks:
+    marked, spreads = (
+        _unweighted(model, tracks),
+        np.repeat([_PLACE_SPREAD, _LOOK_SPREAD], len(tracks)),
+    )
+    offsets, features, most = [], [], np.full(len(tracks), np.inf)
+    for index, track in enumerate(tracks):
         boxes = track.sample()
-        odds = [logit(_assess(model, view).belief.probabilities)[row] for view, row in boxes]
-        offsets.append(np.mean(odds))
+        beliefs = [(_assess(model, view).belief, row) for view, row in boxes]
+        offsets.append(np.mean([logit(belief.probabilities)[row] for belief, row in beliefs]))
         features.append(np.mean([marked.resemblances(view)[row] for view, row in boxes], axis=0))
+        if track.fixed and not track.real:
+            most[index] = _FIXED_GHOST_ODDS - max(each.keep_log_odds[row] for each, row in beliefs)
     # Each class also has a level of its own, so that no track has to account for that.
     levels = np.eye(len(model.classes))[[track.label for track in tracks]]
     design = np.hstack([np.array(features) * spreads, levels])
@@ -174,38 +192,31 @@ def _remembering(model: Model, tracks: Sequence[MarkedTrack]) -> Model:
         return weights @ weights / 2 - np.log(likelihood).sum(), weights - pull @ design
 
     fitted = minimize(cost, np.zeros(design.shape[1]), jac=True, method="L-BFGS-B").x
-    marked = replace(marked, weights=(fitted[: len(spreads)] * spreads).reshape(2, -1))
+    place, look = (fitted[: len(spreads)] * spreads).reshape(2, -1)
+    marked = replace(marked, weights=np.array([np.minimum(place, most), look]))
     assert isinstance(model.method.combiner, Correction)
     combiner = model.method.combiner.with_features(marked.features, direct=1.0)
     evidence = (*model.method.evidence, marked)
     return replace(model, method=replace(model.method, evidence=evidence, combiner=combiner))
 
 
-def _unweighted(model: Model, tracks: Sequence[MarkedTrack]) -> tuple[Marked, Floats]:
-    """The marked tracks as evidence, and (2 m,) how large each of their weights may be."""
+def _unweighted(model: Model, tracks: Sequence[MarkedTrack]) -> Marked:
     width = model.appearance.network.width if model.appearance else 0
-    boxes, looks, place_spreads = [], np.zeros((len(tracks), width), np.float32), []
+    looks = np.zeros((len(tracks), width), np.float32)
     for index, track in enumerate(tracks):
-        corners = np.array([view.boxes[row] for view, row in track.boxes])
-        boxes.append(np.median(corners, axis=0))
-        in_place = ious(corners, boxes[-1][None])[:, 0] >= _FIXED_IOU
-        seconds = np.ptp([view.stamp or 0 for view, _ in track.boxes])
-        fixed = in_place.mean() > 0.8 and seconds >= _FIXED_SECONDS
-        place_spreads.append(_FIXED_PLACE_SPREAD if fixed else _PLACE_SPREAD)
         if seen := [v.looks.embeddings[row] for v, row in track.boxes if v.looks and v.looked[row]]:
             looks[index] = np.mean(seen, axis=0)
     looked = np.asarray(looks.any(axis=1))
     # Shrunk, so that a lone look keeps a direction.
     centre = looks.sum(axis=0) / np.float32(looked.sum() + 1)
-    marked = Marked(
+    return Marked(
         classes=np.array([track.label for track in tracks]),
-        boxes=np.array(boxes),
+        boxes=np.array([np.median(track.corners, axis=0) for track in tracks]),
         looks=directions(looks, centre) * looked[:, None],
         centre=centre,
         weights=np.zeros((2, len(tracks))),
         sized=tracks[0].boxes[0][0].camera is not None,
     )
-    return marked, np.append(place_spreads, np.full(len(tracks), _LOOK_SPREAD))
 
 
 def _levels(

@@ -40,10 +40,13 @@ def reasons(combiner, evidence=(0, 0), keep_odds=-0.5, pruned=(False, True), cop
         ((1, 0), -0.5, ODD_SHAPE),
         ((1, 1), -0.5, UNSEEN),
         ((0, 0), -0.5, LOW_SCORE),
-        ((1, 1), -2.5, LOW_SCORE),
+        ((1, 0), -2.5, LOW_SCORE),
+        ((1, 1), -2.5, UNSEEN),
     ],
 )
-def test_evidence_is_named_when_the_box_would_be_kept_but_for_it(evidence, keep_odds, reason):
+def test_evidence_is_named_when_it_weighs_much_or_would_have_saved_the_box(
+    evidence, keep_odds, reason
+):
     assert reasons(TREES, evidence, keep_odds) == [reason]
 
 

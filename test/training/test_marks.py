@@ -17,12 +17,12 @@ from support.commands import refuse, succeed
 from support.models import assert_same, changed, joined, run, with_frames
 from support.needs import need
 
-BONNET = [400.0, 320, 850, 374]
+STICKER = [60.0, 172, 150, 236]  # On the windscreen, where a car of its size might be.
 BUNDLED = Model.bundled()
 
 
 def haunted(seed, frames=120, name="Car"):
-    """A drive whose every frame ends with a box on the own bonnet. Its cars are called `name`."""
+    """A drive whose every frame ends with a box on the STICKER. Its cars are called `name`."""
     rng = np.random.default_rng(seed)
 
     def renamed(names):
@@ -30,7 +30,7 @@ def haunted(seed, frames=120, name="Car"):
 
     def add(frame):
         found = frame.detections
-        boxes = [*found.boxes, BONNET + rng.normal(0, 2, 4)]
+        boxes = [*found.boxes, STICKER + rng.normal(0, 2, 4)]
         scores = [*found.scores, rng.uniform(0.5, 0.6)]
         return replace(
             frame, detections=Detections(boxes, scores, renamed([*found.classes, "Car"]))
@@ -50,7 +50,7 @@ def marks_on(drive, count=100):
     return marks
 
 
-def bonnet_kept(verdicts):
+def sticker_kept(verdicts):
     return np.mean([verdict.keep[-1] for verdict in verdicts])
 
 
@@ -64,8 +64,8 @@ def adapted():
 
 def test_a_marked_ghost_is_gone_on_another_drive_within_the_budget(adapted):
     before, after = (run(model, UNSEEN.frames) for model in (BUNDLED, adapted))
-    assert bonnet_kept(before) > 0.9
-    assert bonnet_kept(after) == 0
+    assert sticker_kept(before) > 0.9
+    assert sticker_kept(after) == 0
     assert after[-1].reasons[len(after[-1].input) - 1] == "resembles a marked ghost"
     assert (
         max(each.objects_lost_percent for each in evaluate([UNSEEN], [after]).pruning.values()) <= 1
@@ -80,7 +80,7 @@ def test_a_ghosts_place_means_nothing_on_another_camera(adapted):
 
 def test_a_sure_box_in_a_ghosts_place_stays(adapted):
     frames = [changed(f, scores=[*f.detections.scores[:-1], 0.9]) for f in UNSEEN.frames]
-    assert bonnet_kept(run(adapted, frames)) == 1
+    assert sticker_kept(run(adapted, frames)) == 1
 
 
 def test_a_budget_of_nothing_still_prunes_nothing(adapted):
@@ -93,9 +93,9 @@ def test_it_is_stored_whole(adapted, tmp_path):
 
 
 def test_its_figures_are_from_tracks_that_it_did_not_learn_from():
-    """The bonnet is one track, so the model that is asked about it has never seen it."""
-    bonnet = [(index, len(frame.detections) - 1) for index, frame in enumerate(DRIVE.frames)]
-    model = adapt([DRIVE], marks=[Mark(0, bonnet, "ghost")], jobs=1)
+    """The sticker is one track, so the model that is asked about it has never seen it."""
+    sticker = [(index, len(frame.detections) - 1) for index, frame in enumerate(DRIVE.frames)]
+    model = adapt([DRIVE], marks=[Mark(0, sticker, "ghost")], jobs=1)
     assert model.info["validation"]["marks"] == [
         {"class": "car", "ghosts": [1, 0, 0], "real": [0, 0, 0]}
     ]
@@ -120,7 +120,7 @@ def test_a_class_that_the_bundled_model_lacks_is_pruned_only_with_marks():
     marked, unmarked = (adapt([drive], marks=each, jobs=1) for each in (marks_on(drive), []))
     assert marked.classes[-1] == unmarked.classes[-1] == "forklift"
     after = run(marked, unseen.frames)
-    assert (bonnet_kept(run(unmarked, unseen.frames)), bonnet_kept(after)) == (1, 0)
+    assert (sticker_kept(run(unmarked, unseen.frames)), sticker_kept(after)) == (1, 0)
     assert evaluate([unseen], [after]).pruning["forklift"].objects_lost_percent <= 1
 
 
