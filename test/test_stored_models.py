@@ -9,9 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ctx_verifier import Camera, Detections, Frame, Model, Verifier
+from ctx_verifier import Camera, Detections, Frame, Labels, Model, Verifier
 from ctx_verifier.model import FORMAT_VERSION
 from support.models import assert_same, run, unseen_drive
+from support.needs import need
+from support.networks import picture_of
 
 STORED = Path(__file__).with_name("stored_models")
 
@@ -49,3 +51,18 @@ def test_a_migrated_model_can_be_saved_again(kind, tmp_path):
 def test_only_the_first_format_warns_of_its_budget(version, caplog):
     Model.load(STORED / f"format_{version}" / "context.npz")
     assert ("train or adapt it again" in caplog.text) == (version == 1)
+
+
+def test_a_stored_model_with_a_network_and_marks_gives_its_recorded_answers():
+    need("cv2")
+    folder = STORED / "format_2"
+    verifier = Verifier(Model.load(folder / "marked.npz"), max_recall_loss=0.2)
+    for recorded in map(json.loads, (folder / "marked.jsonl").read_text().splitlines()):
+        found = Detections(recorded["boxes"], recorded["scores"], recorded["classes"])
+        image = picture_of(Labels(*recorded["objects"]))
+        verdict = verifier.verify(Frame(found, Camera(1242, 375), recorded["stamp"], image=image))
+        assert verdict.looked.any()
+        # OpenCV's releases round a crop's pixels differently.
+        assert verdict.probabilities == pytest.approx(recorded["probabilities"], abs=0.01)
+        assert verdict.scores == pytest.approx(recorded["published"], abs=0.01)
+        assert verdict.keep.tolist() == recorded["keep"]
