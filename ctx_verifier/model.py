@@ -283,6 +283,7 @@ def _check(model: Model) -> None:
     )
     _require(
         len(method.calibration.log_odds) == len(budget.lowest) == count
+        and (budget.highest is None or len(budget.highest) == count)
         and budget.depths.shape == budget.losses.shape
         and budget.cuts(check_budget(budget.default)).shape == (len(method.modes), count)
         and model.rescoring.responses.shape == (len(method.modes), len(Response._fields), count),

@@ -98,7 +98,7 @@ class Verifier:
             return verdict
 
         model = self.model
-        assessment = model.method.assess(view, spared=model.budget.unmeasured(view))
+        assessment = model.method.assess(view, spared=model.budget.spared(view))
         cuts = self._cuts[assessment.mode][view.classes]
         rejected = prune(assessment.problem, cuts)
 

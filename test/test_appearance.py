@@ -72,7 +72,8 @@ def test_a_box_that_the_detector_is_sure_of_stays_whatever_it_looks_like(frames,
 
 @pytest.mark.parametrize(("name", "lowered"), [("Car", True), ("Pedestrian", False)])
 def test_only_a_vehicles_score_falls_from_a_half_or_more(frames, name, lowered):
-    verdicts = run(MODEL, [with_phantom(frame, name, score=0.55) for frame in frames], prune=False)
+    verdicts = run(MODEL, [with_phantom(frame, name, score=0.55) for frame in frames])
+    assert lowered or all(verdict.keep[-1] for verdict in verdicts)
     assert {verdict.scores[-1] < 0.55 for verdict in verdicts if verdict.looked[-1]} == {lowered}
 
 

@@ -33,12 +33,14 @@ class Budget:
     losses: (modes, classes, steps) an upper bound on the share of covered objects lost, rising.
     default: the budget to use unless the user states one.
     lowest: (classes,) the scores below which no loss was measured.
+    highest: (classes,) the scores from which no look may prune a box; None if there are none.
     """
 
     depths: Floats
     losses: Floats
     default: float
     lowest: Floats
+    highest: Floats | None = None
 
     def cuts(self, loss: float) -> Floats:
         """(modes, classes) the deepest cuts that stay within a budget. Zero prunes nothing."""
@@ -49,14 +51,18 @@ class Budget:
         """The budget of a method whose modes are these of this one's."""
         return replace(self, depths=self.depths[modes], losses=self.losses[modes])
 
-    def unmeasured(self, view: View) -> Bools:
-        """The boxes that score lower than any in training, as when a threshold is lowered.
+    def spared(self, view: View) -> Bools:
+        """The boxes that may be pruned only as duplicates, besides the sure ones.
 
-        All of them would fall below the cut, however many real objects that lost. So would the
-        boxes without a look, where the others have one: the cut is deeper for what was seen.
+        Those that score lower than any in training, as when a threshold is lowered, would all fall
+        below the cut. So would those without a look, as the cut is deeper for what was seen.
         """
-        too_low = view.scores < self.lowest[view.classes]
-        return too_low | unseen(view) if view.looks else too_low
+        spared = view.scores < self.lowest[view.classes]
+        if view.looks:
+            spared |= unseen(view)
+        if view.looks and self.highest is not None:
+            spared |= view.scores >= self.highest[view.classes]
+        return spared
 
 
 def unseen(view: View) -> Bools:

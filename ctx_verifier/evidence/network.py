@@ -17,7 +17,8 @@ from ctx_verifier.arrays import Bools, Floats, Pixels
 CONTEXT = 1.5  # A crop spans this many times its box, so the network sees where the object ends.
 # Grey levels added to a crop's contrast before dividing by it, so that noise is not blown up.
 _CONTRAST_FLOOR = 4.0
-_MIN_CONTRAST = 1.0  # Grey levels. A flatter crop shows nothing, as behind a lens cap.
+# Grey levels. A flatter crop is mostly noise, in which the network misses real objects.
+_MIN_CONTRAST = 8.0
 # A crop's second differences, as a share of its contrast. Under 1% of real crops have less.
 _MIN_SHARPNESS = 0.3
 # What the network answers for each kind of object, as log odds: whether the box covers one, its

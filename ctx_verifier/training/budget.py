@@ -21,6 +21,7 @@ _UNSEEN_SPREAD = 0.01
 _UNSEEN_TRACK_LOSS = 0.25  # One imagined track loses this share of its frames, and at least one.
 _FEW_OBJECTS = 50  # A drive with fewer has little weight, as one loss is a large share of it.
 _FEW_OBJECTS_IN_SOURCE = 300  # The same for a source: its losses are a share of at least so many.
+_LIKELY_PERSON = 0.0  # Log odds: a score of a half.
 _SCORE_SLACK = 0.1  # Log odds below the lowest training score that still count as measured.
 # The bound is multiplied by this where validation cannot sample what the model will meet: other
 # drives, for blocks of one recording, and another kind of detector, for a model of several sources.
@@ -47,7 +48,9 @@ def fit_budget(fitted: Fitted, data: TrainingSet, default: float) -> Budget:
     depths[:, false_boxes == 0] = KEEP_ALL
     lowest = np.full(class_count, np.inf)
     np.minimum.at(lowest, boxes.classes, boxes.scores - _SCORE_SLACK)
-    return Budget(depths, losses, default, lowest)
+    # People in the dark, on wheels or behind glass can look like nothing to the network.
+    highest = np.where(np.isin(data.classes, PEOPLE), _LIKELY_PERSON, np.inf)
+    return Budget(depths, losses, default, lowest, highest)
 
 
 def _curve(

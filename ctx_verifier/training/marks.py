@@ -128,7 +128,7 @@ def held_out_figures(
 
 def _assess(model: Model, view: View, looks: bool = True) -> Assessment:
     view = replace(view, looks=view.looks if looks else None)  # A copy, for what a view caches.
-    return model.method.assess(view, spared=model.budget.unmeasured(view))
+    return model.method.assess(view, spared=model.budget.spared(view))
 
 
 def _is_removed(model: Model, track: MarkedTrack) -> bool:

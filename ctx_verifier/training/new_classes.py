@@ -49,6 +49,7 @@ def with_classes(model: Model, names: Sequence[str]) -> Model:
             depths=widened(budget.depths, 1, KEEP_ALL),
             losses=widened(budget.losses, 1, 0),
             lowest=widened(budget.lowest, 0, budget.lowest.min()),
+            highest=None if budget.highest is None else widened(budget.highest, 0, np.inf),
         ),
         rescoring=replace(model.rescoring, responses=responses),
     )
