@@ -1,17 +1,17 @@
 """`adapt` with a hundred marks, simulated from the labels of other images of the same camera.
 
-The bundled recipe, with the detector left out, is reviewed on one part of the held-out sequences.
+The bundled model is reviewed on one part of the held-out sequences.
 What it learns is measured on the other part, beside a model trained on the first part's labels.
 """
 
 from dataclasses import replace
 
 import numpy as np
-from accuracy_data import SMALL_DETECTORS, held_out, read_clips, recipe, without_detectors
+from accuracy_data import SMALL_DETECTORS, held_out, read_clips, recipe
 from accuracy_pixels import CLASSES, SETS, least_objects, verified
 from accuracy_rig import fewer, geometric_mean, print_table
 
-from ctx_verifier import InputError, Settings, adapt, train
+from ctx_verifier import InputError, Model, Settings, adapt, train
 from ctx_verifier.evaluation.cards import review_cards
 from ctx_verifier.evaluation.evaluate import evaluate
 from ctx_verifier.evaluation.matching import covers, in_dont_care
@@ -46,7 +46,7 @@ def compare(base, reviewed, tested):
     """By model and class: the gain, false boxes removed, objects lost, and those at a threshold."""
     verdicts = verified(base, reviewed)
     bare = [replace(run, labels=None) for run in reviewed]
-    models = {"Bundled recipe": base}
+    models = {"Bundled": base}
     try:
         models["No marks"] = adapt(bare, base=base, jobs=1)
     except InputError:  # Stills have no hindsight.
@@ -77,7 +77,7 @@ def one_case(name, detector):
     else:
         runs = held_out(f"{name} {detector}")
         parts = runs[::2], runs[1::2]
-    return compare(without_detectors(detector), *parts)
+    return compare(Model.bundled(), *parts)
 
 
 def print_results(title, results):

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib.util import find_spec
 from typing import NamedTuple
 
 import numpy as np
@@ -142,6 +143,8 @@ def image_fault(frame: Frame) -> Notice | None:
     image = frame.image
     if image is None:
         return None
+    if not _has_opencv():
+        return notices.ImageUnfit("needs OpenCV, which is not installed")
     if not (isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.size):
         return notices.ImageUnfit("is not an array of bytes")
     if image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,)):
@@ -151,6 +154,11 @@ def image_fault(frame: Frame) -> Notice | None:
     if frame.camera and not frame.camera.resembles(Camera(image.shape[1], image.shape[0])):
         return notices.ImageUnfit("is not of the camera's size")
     return None
+
+
+@cache
+def _has_opencv() -> bool:
+    return find_spec("cv2") is not None
 
 
 class _Span(NamedTuple):

@@ -94,5 +94,8 @@ sys.modules.update(dict.fromkeys({absent}))  # importing any of them now fails
 from ctx_verifier import Detections, Frame, Verifier
 boxes = Detections([[300, 170, 450, 290], [600, 170, 660, 220]], [0.9, 0.5], ["Car", "Car"])
 assert Verifier().verify(Frame(boxes, stamp=0.0)).judged.all()
+import numpy
+verdict = Verifier().verify(Frame(boxes, image=numpy.zeros((375, 1242, 3), numpy.uint8)))
+assert verdict.judged.all() and "needs OpenCV" in str(verdict.notices[0])
 """
     subprocess.run([sys.executable, "-c", script], check=True, cwd=PACKAGE.parent)

@@ -55,7 +55,6 @@ def run(args: argparse.Namespace) -> None:
 
 def _expectation(model: Model) -> str:
     from ctx_verifier.evaluation.tables import Table, table_text
-    from ctx_verifier.training.marks import MIN_MARKS
 
     rows = model.info["validation"]["marks"]
     if not rows:
@@ -67,15 +66,18 @@ def _expectation(model: Model) -> str:
         [
             row["class"],
             *("{1} to {2} of {0}".format(*row[kind]) for kind in ("ghosts", "real")),
-            "set from the marks"
-            if row["ghosts"][0] + row["real"][0] >= MIN_MARKS
-            else f"unchanged: under {MIN_MARKS} marks",
+            "set for this recording" if row["cut_set"] else "unchanged: too few telling marks",
         ]
         for row in rows
     ]
+    fixed = [
+        f"Doubtful {row['class']} boxes at {place} will be pruned: a ghost is fixed there.\n"
+        for row in rows
+        for place in row["fixed_places"]
+    ]
     title = "Marked tracks removed, from the bundled model to this one; each held out of the fit"
     return (
-        f"{table_text(Table(title, ['class', 'ghosts', 'real', 'cut'], cells))}\n"
+        f"{table_text(Table(title, ['class', 'ghosts', 'real', 'cut'], cells))}\n{''.join(fixed)}"
         "The marked tracks are the doubtful ones, so these are no shares of the whole recording. "
         f"By estimate, each new cut loses under {model.budget.default:.0%} of all objects."
     )

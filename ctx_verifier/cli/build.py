@@ -50,5 +50,5 @@ def _network(args: argparse.Namespace, recipe: Recipe) -> Model | Network:
 
     recipe.check()  # Before the hour is spent.
     return build_network(
-        recipe.network, recipe.crops, recipe.settings.seed, progress=options.show_progress()
+        recipe.network_sets(), recipe.crops, recipe.settings.seed, progress=options.show_progress()
     )

@@ -110,7 +110,7 @@ class Seen(NamedTuple):
 
     steadiness: the part of the support that is history's.
     lowest: the least log odds that the detector has given the box's class.
-    spare: a stronger box of any class is on the same object, as a car's is beside a truck's.
+    outranked: a stronger box of any class is on the same object, as a car's is beside a truck's.
     """
 
     raw: Floats
@@ -119,7 +119,7 @@ class Seen(NamedTuple):
     lowest: Floats
     looked: Bools
     cut_off: Bools
-    spare: Bools
+    outranked: Bools
     small: Bools
 
     @classmethod
@@ -130,23 +130,26 @@ class Seen(NamedTuple):
         if looks:
             seen = looks.lowest_scores, looks.looked, looks.cut_off
         box, other, starts, shares, _ = view.contacts
-        outranked = (shares[0] >= DUPLICATE_IOU) & (view.scores[other] > view.scores[box])
-        spare = np.logical_or.reduceat(outranked, starts)
-        return cls(view.scores, steadiness(view), view.gaps_to_best, *seen, spare, small)
+        by_stronger = (shares[0] >= DUPLICATE_IOU) & (view.scores[other] > view.scores[box])
+        outranked = np.logical_or.reduceat(by_stronger, starts)
+        return cls(view.scores, steadiness(view), view.gaps_to_best, *seen, outranked, small)
 
 
 def respond_to_looks(response: Response, seen: Seen, support: Floats) -> Floats:
     """(n,) the log odds to publish in a frame with looks.
 
     History's part keeps the limits of the track. The rest moves the boxes that have a look: small
-    or cut-off ones only up, and spare ones only down. Objects that are lowered past a threshold are
-    made up for by those that are raised past it, but none rises from below the detector's own
+    or cut-off ones only up, and outranked ones only down. Objects that are lowered past a threshold
+    are made up for by those that are raised past it, but none rises from below the detector's own
     cut-off. So no score falls below the lowest that the detector has given.
     """
     strength, lowest = np.arcsinh(seen.raw), np.arcsinh(seen.lowest)
     by_history = _within_track(_GENERIC, strength, seen.steadiness, seen.gaps_to_best)
     change = response.gain * (support - seen.steadiness - response.neutral) * seen.looked
-    rise, fall = response.rise_share * change * ~seen.spare, change * ~(seen.small | seen.cut_off)
+    rise, fall = (
+        response.rise_share * change * ~seen.outranked,
+        change * ~(seen.small | seen.cut_off),
+    )
     change = np.where(change > 0, rise, fall)
     change += by_history * ((seen.steadiness != 0) & ~seen.small & (response.gain > 0))
     over_knee = np.maximum(strength + change - np.maximum(strength, _KNEE), 0)
@@ -155,8 +158,8 @@ def respond_to_looks(response: Response, seen: Seen, support: Floats) -> Floats:
     raw, moved = seen.raw, np.sinh(landed)
     floor = raw - np.interp(raw, _KNOTS, _MAX_DROPS_WITH_LOOKS)
     moved = np.where(change > -response.tolerance, np.maximum(moved, floor), moved)
-    # To keep their order, the landing lifts the lowest boxes a little, but not plain phantoms.
-    moved = np.where(change < -CLEAR_EVIDENCE, np.minimum(moved, raw), moved)
+    # To keep their order, the landing lifts the lowest boxes a little, but not plainly false ones.
+    moved = np.where((change < -CLEAR_EVIDENCE) | seen.outranked, np.minimum(moved, raw), moved)
     return np.where(change == 0, raw, moved)
 
 

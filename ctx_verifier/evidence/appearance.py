@@ -101,6 +101,8 @@ class Appearance(Evidence):
         """With each class's look learned from boxes that are `real` or not."""
         from sklearn.linear_model import LogisticRegression  # Verifying must not need it.
 
+        if len(real) < 2 * _MIN_EXAMPLES:
+            return self
         readout = self.readout.copy()
         mean, spread = embeddings.mean(axis=0), embeddings.std(axis=0).mean() + 1e-6
         standardise = np.vstack([np.eye(len(mean)), -mean]) / spread

@@ -48,11 +48,15 @@ class Looker:
     """Looks at the frames of one camera, in time order.
 
     calibration: tells the sure boxes, which check the network. Without one, as in training, the
-        network is always believed, and looks at every class.
+        network is always believed.
+    every_class: whether to crop the classes whose look is still to be learned, too.
     """
 
-    def __init__(self, appearance: Appearance, calibration: Calibration | None = None) -> None:
+    def __init__(
+        self, appearance: Appearance, calibration: Calibration | None, *, every_class: bool = False
+    ) -> None:
         self._appearance, self._calibration = appearance, calibration
+        self._every_class = every_class
         self._no_look = np.zeros(appearance.network.width, np.float32), np.inf
         self.reset()
 
@@ -101,9 +105,9 @@ class Looker:
     def _look(self, view: View, image: Pixels, looks: Looks) -> None:
         """Add to `looks` the boxes that lack one, and set crops aside for later."""
         allowed = _croppable(view, image)
-        if self._calibration:
-            allowed &= self._appearance.known[view.classes]
-        witnesses = self._witnesses(view, looks, allowed)
+        known = allowed & self._appearance.known[view.classes]
+        witnesses = self._witnesses(view, looks, known)
+        allowed = allowed if self._every_class else known
         if witnesses and not self._believed:  # The other crops would be wasted if it stays so.
             self._read_now(view, image, looks, witnesses, len(witnesses))
             allowed[witnesses], witnesses = False, []

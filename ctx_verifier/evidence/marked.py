@@ -13,7 +13,7 @@ from ctx_verifier.reasons import LIKE_MARKED
 
 # Between these IoUs, a place goes from another to the same. Lower ones let a ghost's mark reach the
 # real objects that pass near it.
-_PLACE_IOUS = (0.55, 0.8)
+PLACE_IOUS = (0.55, 0.8)
 _LOOK_WIDTH = 0.25  # The fall in cosine over which likeness falls to 1/e. More generalises further.
 
 
@@ -44,7 +44,7 @@ class Marked(Evidence):
 
     def resemblances(self, view: View) -> Floats:
         """(n, 2 m) from 0 to 1: in place to each marked track of the box's class, then in look."""
-        place = np.interp(ious(view.boxes, self.boxes), _PLACE_IOUS, (0, 1))
+        place = np.interp(ious(view.boxes, self.boxes), PLACE_IOUS, (0, 1))
         place *= view.camera is not None or not self.sized
         look = np.zeros_like(place)
         if view.looks and len(self.centre):

@@ -6,6 +6,7 @@ read the recording's pixels, if it has any.
 
 from __future__ import annotations
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,29 +17,30 @@ import numpy as np
 from ctx_verifier.arrays import Bools
 from ctx_verifier.decision.combiner import Correction
 from ctx_verifier.errors import InputError
-from ctx_verifier.evidence.history import History
 from ctx_verifier.evidence.looks import Looker
 from ctx_verifier.evidence.view import LOOKS, PAST, View
 from ctx_verifier.formats.marks import Mark
 from ctx_verifier.frames import canonical_class
 from ctx_verifier.model import Model
 from ctx_verifier.recordings import Recording
-from ctx_verifier.screening import Screen, image_fault, scale_for_fitting
+from ctx_verifier.screening import Screen, scale_for_fitting
 from ctx_verifier.training import hindsight
-from ctx_verifier.training.data import common_camera
-from ctx_verifier.training.marks import MarkedTrack, held_out_figures, learn
+from ctx_verifier.training.data import common_camera, views_of
+from ctx_verifier.training.marks import MarkedTrack, held_out_figures, is_fixed_ghost, learn
 from ctx_verifier.training.new_classes import with_classes
 from ctx_verifier.workers import Workers
 
 _MIN_BOXES = 30  # Of a class that the base model lacks, for it to be added.
 _MAX_NEW_CLASSES = 100  # The commonest. Free text can give every box a class of its own.
 
+_log = logging.getLogger(__name__)
 
-class _Seen(NamedTuple):
+
+class _Judged(NamedTuple):
     """A frame with boxes to judge: its view, and which of its boxes those are."""
 
     view: View
-    judged: Bools
+    mask: Bools
 
 
 def adapt(
@@ -61,14 +63,22 @@ def adapt(
     frames = [frame for recording in recordings for frame in recording.frames]
     scale, workers = scale_for_fitting(frames, score_scale), Workers(jobs, progress)
     wide = replace(with_classes(base, _new_classes(recordings, base)), score_scale=scale)
-    drives = workers.map("looking", _see, [(recording, wide) for recording in recordings])
+    drives = workers.map("looking", _views, [(recording, wide) for recording in recordings])
     views = [[each.view for each in drive.values()] for drive in drives]
     tracks = _marked_tracks(marks, drives)
+    if not any(drives):
+        raise InputError(
+            f"no box is of a class that can be judged: {', '.join(wide.classes)}, or any other "
+            f"with a name and {_MIN_BOXES} boxes; numeric class ids need their names"
+        )
+    if unused := sum(mark.mark != "unsure" for mark in marks) - len(tracks):
+        _log.warning("%d marks are not used: their boxes cannot be judged, or are too rare", unused)
     with_past = sum(view.past is not None for drive in views for view in drive)
     if with_past < hindsight.MIN_FRAMES and not tracks:
         raise InputError(
-            f"adapting needs marks, or at least {hindsight.MIN_FRAMES} frames of video with boxes "
-            f"and with stamps that advance, less than a second apart; there are {with_past}"
+            f"adapting needs marks of real or ghost, or at least {hindsight.MIN_FRAMES} frames of "
+            "video with boxes and with stamps that advance, less than a second apart; "
+            f"there are {with_past}"
         )
 
     model = replace(wide, camera=common_camera(frames))
@@ -78,7 +88,17 @@ def adapt(
     if tracks:
         every = [view for drive in views for view in drive]
         figures = held_out_figures(wide, model, every, tracks, len(base.classes))
-        model = learn(model, every, tracks, len(base.classes))
+        before, model = model.budget, learn(model, every, tracks, len(base.classes))
+        moved = (before.depths != model.budget.depths).any(axis=(0, 2))
+        for row in figures:
+            label = model.classes.index(row["class"])
+            fixed = [
+                each
+                for each in tracks
+                if each.label == label and is_fixed_ghost(each, model, every)
+            ]
+            row["cut_set"] = bool(moved[label])
+            row["fixed_places"] = [each.place.round().astype(int).tolist() for each in fixed]
     names = [recording.name for recording in recordings]
     validation = {"folds": "none: adapted without labels", "figures": [], "marks": figures}
     info = {"adapted_to": names, "validation": validation, "warnings": []}
@@ -96,35 +116,23 @@ def _new_classes(recordings: Sequence[Recording], base: Model) -> list[str]:
     )
 
 
-def _see(recording: Recording, model: Model) -> dict[int, _Seen]:
+def _views(recording: Recording, model: Model) -> dict[int, _Judged]:
     """The frames that hold something to judge, with their past and their looks, by index."""
-    screen, history, looker = Screen(model.classes, model.score_scale), History(), None
-    if appearance := model.appearance:
-        detected = {canonical_class(n) for f in recording.frames for n in f.detections.classes}
-        taught = {name for kind in appearance.network.kinds for name in kind}
-        # The network cannot be checked on a class whose look is still to be learned.
-        checked = detected.intersection(model.classes) <= taught
-        looker = Looker(appearance, model.method.calibration if checked else None)
-    seen = {}
-    for index, frame in enumerate(recording.frames_with_images() if looker else recording.frames):
-        view, judged, *_ = screen(frame)
-        if view is not None:
-            # On a copy, so that the measures that a view caches are not kept.
-            copy = replace(view)
-            view.past = copy.past = history.update(copy)
-            if looker:
-                view.looks = looker.update(copy, None if image_fault(frame) else frame.image)
-            seen[index] = _Seen(view, judged)
-    return seen
+    appearance, calibration = model.appearance, model.method.calibration
+    looker = Looker(appearance, calibration, every_class=True) if appearance else None
+    views = views_of(recording, Screen(model.classes, model.score_scale), looker)
+    return {index: _Judged(view, judged) for index, view, judged in views}
 
 
-def _marked_tracks(marks: Sequence[Mark], drives: Sequence[dict[int, _Seen]]) -> list[MarkedTrack]:
+def _marked_tracks(
+    marks: Sequence[Mark], drives: Sequence[dict[int, _Judged]]
+) -> list[MarkedTrack]:
     tracks = []
     for mark in marks:
         boxes = [
-            (seen.view, int(np.count_nonzero(seen.judged[:row])))
+            (seen.view, int(np.count_nonzero(seen.mask[:row])))
             for frame, row in mark.boxes
-            if (seen := drives[mark.recording].get(frame)) and seen.judged[row]
+            if (seen := drives[mark.recording].get(frame)) and seen.mask[row]
         ]
         if boxes and mark.mark != "unsure":
             tracks.append(MarkedTrack(boxes, mark.mark == "real"))

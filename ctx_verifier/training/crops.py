@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ctx_verifier.arrays import Bools, Floats, Ints, Pixels
+from ctx_verifier.errors import InputError
 from ctx_verifier.evaluation.matching import COVER_IOU
 from ctx_verifier.evidence.looks import MIN_CROP_HEIGHT
 from ctx_verifier.evidence.network import COVERS, FIT, INSIDE, crops_of
@@ -74,6 +75,8 @@ def batches(
         ]
     pool: deque[tuple[Pixels, Floats, Floats]] = deque(maxlen=_POOL_SIZE)
     uses_left = 0
+    if not any(run.images and run.images(index) is not None for run, index, *_ in frames):
+        raise InputError("no labelled frame of the network's sequences has an image")
     while True:
         while uses_left < size or len(pool) < _POOL_SIZE // 10:
             run, index, labels, complete = frames[rng.integers(len(frames))]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, starmap
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from ctx_verifier.evidence.appearance import Appearance
 from ctx_verifier.evidence.examples import Boxes, Example
 from ctx_verifier.evidence.history import History
 from ctx_verifier.evidence.looks import Looker
+from ctx_verifier.evidence.view import View
 from ctx_verifier.frames import Camera, Frame
 from ctx_verifier.recordings import Recording
 from ctx_verifier.screening import Screen, image_fault
@@ -91,6 +92,22 @@ class Fitted(NamedTuple):
     held_out: Sequence[HeldOut]
 
 
+def views_of(
+    recording: Recording, screen: Screen, looker: Looker | None
+) -> Iterator[tuple[int, View, Bools]]:
+    """Each frame with something to judge: its index, its view with past and looks, and its mask."""
+    history = History()
+    for index, frame in enumerate(recording.frames_with_images() if looker else recording.frames):
+        view, judged, *_ = screen(frame)
+        if view is not None:
+            # On a copy, so that the measures that a view caches are not sent to every worker.
+            copy = replace(view)
+            view.past = copy.past = history.update(copy)
+            if looker:
+                view.looks = looker.update(copy, None if image_fault(frame) else frame.image)
+            yield index, view, judged
+
+
 def examples_of(
     recording: Recording,
     drive: int,
@@ -100,19 +117,10 @@ def examples_of(
     appearance: Appearance | None = None,
 ) -> list[Example]:
     """The labelled frames that hold something to judge, with the history of all frames."""
-    screen, history = Screen(classes, score_scale), History()
-    looker = Looker(appearance) if appearance else None
-    frames = recording.frames_with_images() if looker else recording.frames
+    looker = Looker(appearance, None, every_class=True) if appearance else None
     examples = []
-    for frame, labels in zip(frames, recording.labels or (), strict=True):
-        view, judged, *_ = screen(frame)
-        if view is None:
-            continue
-        # On a copy, so that the measures that a view caches are not sent to every worker.
-        copy = replace(view)
-        view.past = copy.past = history.update(copy)
-        if looker:
-            view.looks = looker.update(copy, None if image_fault(frame) else frame.image)
+    for index, view, judged in views_of(recording, Screen(classes, score_scale), looker):
+        frame, labels = recording.frames[index], (recording.labels or ())[index]
         if labels is not None:
             outcomes, _ = match(frame.detections, labels, rules)
             covered = covers(frame.detections, labels)

@@ -17,14 +17,14 @@ from ctx_verifier.arrays import Bools, Floats, Ints, logit, sigmoid
 from ctx_verifier.decision.budget import KEEP_ALL
 from ctx_verifier.decision.combiner import Correction
 from ctx_verifier.decision.method import Assessment
-from ctx_verifier.decision.pruning import join, prune
+from ctx_verifier.decision.pruning import SURE, join, prune
 from ctx_verifier.decision.rescoring import Rescoring
-from ctx_verifier.evidence.marked import Marked, directions
+from ctx_verifier.evidence.marked import PLACE_IOUS, Marked, directions
 from ctx_verifier.evidence.view import LOOKS, View
 from ctx_verifier.geometry import ious
 from ctx_verifier.model import Model
 
-MIN_MARKS = 8  # Of a class, before its cut may move.
+MIN_MARKS = 5  # On doubtful tracks of a class that are no duplicates, before its cut may move.
 MAX_REMEMBERED = 400  # Marked tracks that a model compares each box with.
 _BOXES_OF_TRACK = 8  # That stand for it; more are near copies.
 _CURVE_FRAMES = 2500  # On which the loss of each cut is estimated.
@@ -45,9 +45,11 @@ _UNSEEN_BOXES = 40
 
 # Standard deviations of a marked track's weights, in log odds. More lets one mark say more.
 _PLACE_SPREAD, _LOOK_SPREAD = 0.7, 0.8
-# A track is fixed to the camera if it keeps this IoU with its median box for this many seconds. If
-# it is a ghost, its one mark is enough to take its keep log odds down to this, below any usual cut.
-_FIXED_IOU, _FIXED_SECONDS, _FIXED_GHOST_ODDS = 0.7, 4.0, -3.5
+# A ghost is fixed to the camera if boxes have this IoU with its own in this share of the frames,
+# for this many seconds. Less would take in a sign that was seen while waiting at a red light.
+_FIXED_IOU, _FIXED_SHARE, _FIXED_SECONDS = 0.7, 0.5, 10.0
+_FIXED_BOXES, _FIXED_FRAMES = 10, 1000  # The boxes that its track needs, and the frames to search.
+_FIXED_GHOST_ODDS = -3.5  # Its one mark takes its keep log odds down to this, below any usual cut.
 _COPY_SHARE = 0.5  # A box that lies this much inside a stronger one is a duplicate or a part.
 
 
@@ -64,55 +66,72 @@ class MarkedTrack(NamedTuple):
         return int(view.classes[row])
 
     @property
-    def corners(self) -> Floats:
-        """(n, 4) its boxes."""
-        return np.array([view.boxes[row] for view, row in self.boxes])
-
-    @property
-    def fixed(self) -> bool:
-        """Whether it stays in one place of the image, as the own bonnet does."""
-        in_place = ious(self.corners, np.median(self.corners, axis=0)[None]) >= _FIXED_IOU
-        seconds = np.ptp([view.stamp or 0 for view, _ in self.boxes])
-        return bool(in_place.mean() > 0.8 and seconds >= _FIXED_SECONDS)
+    def place(self) -> Floats:
+        """(4,) its median box."""
+        return np.asarray(np.median([view.boxes[row] for view, row in self.boxes], axis=0))
 
     def sample(self) -> list[tuple[View, int]]:
         """A few of its boxes, from all along it."""
         return self.boxes[:: len(self.boxes) // _BOXES_OF_TRACK + 1]
 
 
-def learn(model: Model, views: Sequence[View], tracks: Sequence[MarkedTrack], old: int) -> Model:
-    """The model with what the marks teach. Its classes from `old` on are new to it."""
+def learn(
+    model: Model, views: Sequence[View], tracks: Sequence[MarkedTrack], first_new: int
+) -> Model:
+    """The model with what the marks teach. Its classes from `first_new` on are new to it."""
     # A duplicate's mark tells what is under it, and not whether the box is needed.
     alone = [track for track in tracks if not _is_copy(track)]
+    if not alone:
+        return model
     model = _with_looks_of_new_kinds(model, alone)
-    learned = _remembering(model, alone[:MAX_REMEMBERED]) if alone else model
-    counts = np.bincount([track.label for track in tracks], minlength=len(model.classes))
-    labels = np.flatnonzero(counts >= MIN_MARKS).tolist()
-    sample = views[:: len(views) // _CURVE_FRAMES + 1]
+    learned = _remembering(model, alone[:MAX_REMEMBERED], views)
+    sample, new_with_cut = views[:: len(views) // _CURVE_FRAMES + 1], set()
     depths, losses = learned.budget.depths.copy(), learned.budget.losses.copy()
     for looks in {False, any(view.looks for view in sample)}:
         modes = [bool(inputs & LOOKS) == looks for inputs in learned.method.modes]
-        cuts = _Cuts(learned, sample, looks)
-        for label in labels:
-            spread = _LEVEL_SPREAD if label < old else _NEW_CLASS_SPREAD
-            levels = _levels(model, [t for t in alone if t.label == label], looks, spread)
+        cuts, keep = (
+            _Cuts(learned, sample, looks),
+            np.array([_keep(model, t, looks) for t in alone]),
+        )
+        labels, real = np.array([(track.label, track.real) for track in alone]).T
+        for label in np.unique(labels).tolist():
+            telling = (labels == label) & (keep < _HOLDS_BELOW)
+            if np.count_nonzero(telling) < MIN_MARKS:
+                continue
+            spread = _LEVEL_SPREAD if label < first_new else _NEW_CLASS_SPREAD
+            levels = _levels(keep[telling], real[telling] > 0, looks, spread)
             for mode in np.flatnonzero(modes):
                 before = depths[mode, label], losses[mode, label]
                 depths[mode, label], losses[mode, label] = cuts.curve(label, levels, *before)
+            if looks and label >= first_new:
+                new_with_cut.add(label)
     budget = replace(learned.budget, depths=depths, losses=losses)
-    return replace(
-        learned, budget=budget, rescoring=_rescoring(model, [c for c in labels if c >= old])
-    )
+    return replace(learned, budget=budget, rescoring=_rescoring(model, sorted(new_with_cut)))
+
+
+def is_fixed_ghost(track: MarkedTrack, model: Model, views: Sequence[View]) -> bool:
+    """Whether a ghost stays in one place of the image, in which no sure object is ever seen."""
+    sample, place = views[:: len(views) // _FIXED_FRAMES + 1], track.place[None]
+    if track.real or len(track.boxes) < _FIXED_BOXES:
+        return False
+    stamps = []
+    for view in sample:
+        overlap = ious(view.boxes, place)[:, 0] * (view.classes == track.label)
+        if (model.method.calibration.probabilities(view)[overlap > PLACE_IOUS[0]] >= SURE).any():
+            return False
+        if overlap.max() >= _FIXED_IOU:
+            stamps.append(view.stamp or 0)
+    return len(stamps) >= _FIXED_SHARE * len(sample) and bool(np.ptp(stamps) >= _FIXED_SECONDS)
 
 
 def held_out_figures(
-    base: Model, model: Model, views: Sequence[View], tracks: Sequence[MarkedTrack], old: int
+    base: Model, model: Model, views: Sequence[View], tracks: Sequence[MarkedTrack], first_new: int
 ) -> list[dict[str, Any]]:
     """By class and mark: the tracks, and how many `base` removes, and `model` given the others."""
     removed = np.zeros((2, len(tracks)), np.bool_)
     for fold in range(min(_FOLDS, len(tracks))):
         others = [track for index, track in enumerate(tracks) if index % _FOLDS != fold]
-        for own, judge in zip(removed, (base, learn(model, views, others, old)), strict=True):
+        for own, judge in zip(removed, (base, learn(model, views, others, first_new)), strict=True):
             own[fold::_FOLDS] = [_is_removed(judge, track) for track in tracks[fold::_FOLDS]]
     labels, real = np.array([(track.label, track.real) for track in tracks]).T
     return [
@@ -164,7 +183,7 @@ def _with_looks_of_new_kinds(model: Model, tracks: Sequence[MarkedTrack]) -> Mod
     return replace(model, method=replace(model.method, evidence=evidence))
 
 
-def _remembering(model: Model, tracks: Sequence[MarkedTrack]) -> Model:
+def _remembering(model: Model, tracks: Sequence[MarkedTrack], views: Sequence[View]) -> Model:
     """The model with evidence of the marked tracks, weighted by a ridge regression on the marks."""
     from scipy.optimize import minimize
 
@@ -172,14 +191,16 @@ def _remembering(model: Model, tracks: Sequence[MarkedTrack]) -> Model:
         _unweighted(model, tracks),
         np.repeat([_PLACE_SPREAD, _LOOK_SPREAD], len(tracks)),
     )
-    offsets, features, most = [], [], np.full(len(tracks), np.inf)
+    offsets, features, ceilings = [], [], np.full(len(tracks), np.inf)
     for index, track in enumerate(tracks):
         boxes = track.sample()
         beliefs = [(_assess(model, view).belief, row) for view, row in boxes]
         offsets.append(np.mean([logit(belief.probabilities)[row] for belief, row in beliefs]))
         features.append(np.mean([marked.resemblances(view)[row] for view, row in boxes], axis=0))
-        if track.fixed and not track.real:
-            most[index] = _FIXED_GHOST_ODDS - max(each.keep_log_odds[row] for each, row in beliefs)
+        if is_fixed_ghost(track, model, views):
+            ceilings[index] = _FIXED_GHOST_ODDS - max(
+                each.keep_log_odds[row] for each, row in beliefs
+            )
     # Each class also has a level of its own, so that no track has to account for that.
     levels = np.eye(len(model.classes))[[track.label for track in tracks]]
     design = np.hstack([np.array(features) * spreads, levels])
@@ -193,7 +214,9 @@ def _remembering(model: Model, tracks: Sequence[MarkedTrack]) -> Model:
 
     fitted = minimize(cost, np.zeros(design.shape[1]), jac=True, method="L-BFGS-B").x
     place, look = (fitted[: len(spreads)] * spreads).reshape(2, -1)
-    marked = replace(marked, weights=np.array([np.minimum(place, most), look]))
+    # Among images of many sizes, a place in pixels means nothing.
+    place = np.minimum(place, ceilings) * (model.camera is not None or not marked.sized)
+    marked = replace(marked, weights=np.array([place, look]))
     assert isinstance(model.method.combiner, Correction)
     combiner = model.method.combiner.with_features(marked.features, direct=1.0)
     evidence = (*model.method.evidence, marked)
@@ -211,7 +234,7 @@ def _unweighted(model: Model, tracks: Sequence[MarkedTrack]) -> Marked:
     centre = looks.sum(axis=0) / np.float32(looked.sum() + 1)
     return Marked(
         classes=np.array([track.label for track in tracks]),
-        boxes=np.array([np.median(track.corners, axis=0) for track in tracks]),
+        boxes=np.array([track.place for track in tracks]),
         looks=directions(looks, centre) * looked[:, None],
         centre=centre,
         weights=np.zeros((2, len(tracks))),
@@ -219,19 +242,17 @@ def _unweighted(model: Model, tracks: Sequence[MarkedTrack]) -> Marked:
     )
 
 
-def _levels(
-    model: Model, tracks: Sequence[MarkedTrack], looks: bool, spread: float
-) -> tuple[float, float]:
+def _keep(model: Model, track: MarkedTrack, looks: bool) -> float:
+    odds = [_assess(model, view, looks).belief.keep_log_odds[row] for view, row in track.sample()]
+    return float(np.mean(odds))
+
+
+def _levels(keep: Floats, real: Bools, looks: bool, spread: float) -> tuple[float, float]:
     """What to add to the log odds that a box is needed: the likeliest, and an upper bound."""
     slope, level = _NEEDED[looks]
-    belief = np.tile(-0.5 * (_LEVELS / spread) ** 2, (len(_WRONG_SHARES), 1))
-    for track in tracks:
-        keep = np.mean(
-            [_assess(model, v, looks).belief.keep_log_odds[r] for v, r in track.sample()]
-        )
-        if keep < _HOLDS_BELOW:
-            agrees = sigmoid((slope * keep + level + _LEVELS) * (1 if track.real else -1))
-            belief += np.log(_WRONG_SHARES[:, None] + (1 - 2 * _WRONG_SHARES[:, None]) * agrees)
+    agrees = sigmoid((slope * keep + level + _LEVELS[:, None]) * np.where(real, 1, -1))
+    wrong = _WRONG_SHARES[:, None, None]
+    belief = np.log(wrong + (1 - 2 * wrong) * agrees).sum(axis=2) - 0.5 * (_LEVELS / spread) ** 2
     cumulative = np.exp(belief - belief.max()).sum(axis=0).cumsum()
     median, upper = _LEVELS[cumulative.searchsorted(cumulative[-1] * np.array([0.5, _CONFIDENCE]))]
     return median, upper

@@ -70,8 +70,10 @@ def build_network(
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, rate_share)
     # Half precision is twice as fast where the processor has it, and far slower where it has not.
     half = torch.ops.mkldnn._is_mkldnn_bf16_supported() and torch.cpu._is_avx512_bf16_supported()
-    lessons = islice(batches(sets, _SIDE, _BATCH, np.random.default_rng(seed)), steps)
-    for batch in tqdm(lessons, "teaching the network", steps, leave=False, disable=not progress):
+    first_batches = islice(batches(sets, _SIDE, _BATCH, np.random.default_rng(seed)), steps)
+    for batch in tqdm(
+        first_batches, "teaching the network", steps, leave=False, disable=not progress
+    ):
         with torch.autocast("cpu", enabled=half):
             answers = module(torch.from_numpy(standardised(batch.pixels)[0]).permute(0, 3, 1, 2))
         loss = nn.functional.binary_cross_entropy_with_logits(

@@ -72,14 +72,28 @@ class Recipe:
     licence: str = ""
     settings: Settings = field(default_factory=Settings)
 
+    def network_sets(self) -> list[LabelledSet]:
+        """The network's data, with scores as probabilities."""
+        return [
+            each._replace(recordings=_as_probabilities(each.recordings)) for each in self.network
+        ]
+
     def check(self) -> None:
-        """Raise the InputError that `fit` would, as far as that can be told without a network."""
+        """Raise InputError if a network could not be trained, or would be of no use."""
+        if self.settings.method != "context" or "appearance" in self.settings.without:
+            raise InputError("the recipe's settings leave out appearance, which the network is for")
+        if not self.network or not any(run.images for run in self.combiner):
+            raise InputError("the network and the combiner each need sequences with images")
         training_set(self.combiner, self.settings)
 
     def fit(self, network: Model | Network, *, progress: bool = False) -> Model:
-        """The model around a network, from the combiner's sequences."""
-        model = train(self.combiner, self.settings, network=network, progress=progress)
-        shown = [run for each in self.network for run in each.recordings]
+        """The model around a network. What a given model never saw goes to the combiner too."""
+        shown, runs = [run for each in self.network for run in each.recordings], self.combiner
+        if isinstance(network, Model):
+            seen = set(network.info["sequences"])
+            unseen = [run for run in shown if not (run.name in seen or network.trained_on(run))]
+            runs = runs + unseen
+        model = train(runs, self.settings, network=network, progress=progress)
         info: dict[str, Any] = {
             "sequences": sorted({*model.info["sequences"], *(run.name for run in shown)}),
             "fingerprints": sorted({*model.info["fingerprints"], *map(fingerprint, shown)}),
@@ -127,8 +141,6 @@ def read_recipe(path: Path) -> Recipe:
         for entry, each in zip(values["sets"], sets, strict=True)
         if (own := list(filter(for_network, each)))
     ]
-    if not network or not combiner.intersection(with_images):
-        raise InputError(f"{path}: the network and the combiner each need sequences with images")
     return Recipe(
         network,
         [run for run in runs if not for_network(run) and run.name not in held_out],
@@ -151,7 +163,7 @@ def _check(
         ):
             hint = "; put names such as 0001 in quotes" if item_kind is str else ""
             raise InputError(f"{key} in {what} has the wrong form{hint}: {value!r}")
-        if isinstance(value, int | float) and not 0 < value < float("inf"):
+        if isinstance(value, int | float) and (value is True or not 0 < value < float("inf")):
             raise InputError(f"{key} in {what} is a number above 0, not {value!r}")
     if len(values.get("image_size", "xy")) != 2:
         raise InputError(f"image_size in {what} is [width, height]")

@@ -76,7 +76,7 @@ def test_inspect_claims_no_validation_for_it(capsys, folder):
     assert "Out of fold" not in printed
 
 
-@pytest.mark.parametrize(("stamp", "message"), [(None, "needs marks, or"), (0.0, "advance")])
+@pytest.mark.parametrize(("stamp", "message"), [(None, "needs marks"), (0.0, "advance")])
 def test_frames_with_no_past_are_refused(stamp, message):
     with pytest.raises(InputError, match=message):
         adapt([with_frames(street_recording(0, 310), lambda f: replace(f, stamp=stamp))], jobs=1)

@@ -68,6 +68,7 @@ def test_it_builds_a_model_around_a_given_network(recipe, tmp_path, capsys):
         ("", "needs sets"),
         ("sets: 3", "sets in the recipe has the wrong form"),
         (RECIPE + "crop: 5", "a name in the recipe"),
+        (RECIPE + "settings: {method: mrf}", "leave out appearance"),
         (RECIPE + "crops: -5", "above 0"),
         (RECIPE + "held_out: [street/9]", "no sequence is named street/9"),
         (RECIPE + "combiner: [street/*]", "each need sequences with images"),
@@ -79,4 +80,4 @@ def test_it_builds_a_model_around_a_given_network(recipe, tmp_path, capsys):
 )
 def test_a_mistake_is_named(recipe, text, cause):
     with pytest.raises(InputError, match=cause):
-        read_recipe(recipe(text))
+        read_recipe(recipe(text)).check()

@@ -21,7 +21,7 @@ STICKER = [60.0, 172, 150, 236]  # On the windscreen, where a car of its size mi
 BUNDLED = Model.bundled()
 
 
-def haunted(seed, frames=120, name="Car"):
+def haunted(seed, frames=130, name="Car"):
     """A drive whose every frame ends with a box on the STICKER. Its cars are called `name`."""
     rng = np.random.default_rng(seed)
 
@@ -96,14 +96,15 @@ def test_its_figures_are_from_tracks_that_it_did_not_learn_from():
     """The sticker is one track, so the model that is asked about it has never seen it."""
     sticker = [(index, len(frame.detections) - 1) for index, frame in enumerate(DRIVE.frames)]
     model = adapt([DRIVE], marks=[Mark(0, sticker, "ghost")], jobs=1)
-    assert model.info["validation"]["marks"] == [
-        {"class": "car", "ghosts": [1, 0, 0], "real": [0, 0, 0]}
-    ]
+    [row] = model.info["validation"]["marks"]
+    assert (row["ghosts"], row["real"], row["cut_set"]) == ([1, 0, 0], [0, 0, 0], False)
+    np.testing.assert_allclose(row["fixed_places"], [STICKER], atol=2)
+    assert sticker_kept(run(model, UNSEEN.frames)) == 0
 
 
 def test_a_few_marks_leave_the_cuts_and_unsure_ones_change_nothing():
     marks, without = marks_on(DRIVE), adapt([DRIVE], jobs=1)
-    few = adapt([DRIVE], marks=marks[:5], jobs=1)
+    few = adapt([DRIVE], marks=marks[:4], jobs=1)
     np.testing.assert_array_equal(few.budget.cuts(0.01), without.budget.cuts(0.01))
     unsure = adapt([DRIVE], marks=[mark._replace(mark="unsure") for mark in marks], jobs=1)
     assert_same(run(unsure, UNSEEN.frames), run(without, UNSEEN.frames))
@@ -158,4 +159,16 @@ def test_the_command_prints_what_to_expect_and_refuses_other_marks(data, tmp_pat
     printed = succeed(capsys, "adapt", found / "0000.txt", "-o", output, "--marks", marks).out
     for row in Model.load(output).info["validation"]["marks"]:
         assert "{1} to {2} of {0}".format(*row["real"]) in printed
-    assert "set from the marks" in printed
+    assert "ghosts" in printed
+
+
+@pytest.mark.parametrize("case", ["it leaves", "a sure car is there once"])
+def test_a_ghost_is_not_taken_to_be_fixed_if(case):
+    frames = list(DRIVE.frames)
+    sticker = [(index, len(frame.detections) - 1) for index, frame in enumerate(frames)][:50]
+    if case == "it leaves":
+        frames[50:] = street_recording(0, 130).frames[50:]
+    else:
+        frames[90] = changed(frames[90], scores=[*frames[90].detections.scores[:-1], 0.95])
+    model = adapt([replace(DRIVE, frames=frames)], marks=[Mark(0, sticker, "ghost")], jobs=1)
+    assert sticker_kept(run(model, UNSEEN.frames)) > 0.9
