@@ -20,8 +20,8 @@ from ctx_verifier.evaluation.metrics import average_precision, calibration_error
 from ctx_verifier.evidence.calibration import LEAST_SLOPE
 from ctx_verifier.training.data import TrainingSet
 
-_TREE_SHARES = (0.0, 0.125, 0.25, 0.375, 0.5, 0.625, 0.75)  # Of the correction, in the candidates.
-_TREE_SHARES_WITH_LOOKS = (0.0, 0.125, 0.25, 0.5, 0.75, 1.0)  # Looks carry over better.
+TREE_SHARES = (0.0, 0.125, 0.25, 0.375, 0.5, 0.625, 0.75)  # Of the correction, in the candidates.
+TREE_SHARES_WITH_LOOKS = (0.0, 0.125, 0.25, 0.5, 0.75, 1.0)  # Looks carry over better.
 # What a candidate must gain, as a share of the AP that the detector lacks. Less is a fluke.
 _MIN_GAIN_SMOOTHED = 0.005
 _MIN_GAIN_WITH_TREES = 0.02
@@ -35,10 +35,11 @@ _SHARED_RIDGE = 0.1
 _FEW_BOXES = 30  # A drive with fewer boxes of a class has less than a drive's say in its line.
 
 
-def choose_blend(terms: Terms, chosen: Bools, data: TrainingSet, *, looks: bool = False) -> Floats:
+def choose_blend(
+    terms: Terms, chosen: Bools, data: TrainingSet, shares: Sequence[float] = TREE_SHARES
+) -> Floats:
     """(TREES + 1, classes) a blend, from the `chosen` boxes. The trees' outputs are out of fold."""
     rows = chosen & data.boxes.known
-    shares = _TREE_SHARES_WITH_LOOKS if looks else _TREE_SHARES
     candidates = _candidates(terms, rows, data, shares)
     gains = _measure_gains(candidates, terms, rows, data)
 

@@ -22,7 +22,7 @@ from ctx_verifier.decision.pruning import DuplicateCoupling
 from ctx_verifier.evidence.calibration import fit_calibration
 from ctx_verifier.evidence.history import USUAL_STEADINESS
 from ctx_verifier.evidence.view import LOOKS, PAST
-from ctx_verifier.training.blend import choose_blend, fit_lines
+from ctx_verifier.training.blend import TREE_SHARES, TREE_SHARES_WITH_LOOKS, choose_blend, fit_lines
 from ctx_verifier.training.data import Fitted, HeldOut, TrainingSet
 from ctx_verifier.training.settings import Settings
 from ctx_verifier.training.table import Table, measure
@@ -81,7 +81,10 @@ def cross_fit(data: TrainingSet, settings: Settings, workers: Workers) -> Fitted
     for inputs, learned, own in zip(modes, taught, outputs, strict=True):
         looks = bool(inputs & LOOKS)
         tried = learned if looks else inputs  # Video with looks is too scarce to choose a blend on.
-        blend = choose_blend(terms_of(tried, own), table.has(tried), data, looks=looks)
+        # Where history speaks, what trees have learned of stills only blurs it.
+        shares: Sequence[float] = TREE_SHARES if inputs == learned else TREE_SHARES[:1]
+        shares = TREE_SHARES_WITH_LOOKS if looks else shares
+        blend = choose_blend(terms_of(tried, own), table.has(tried), data, shares)
         if inputs != tried:  # History adds this much to the smoothed score of a usual box.
             blend[CONSTANT] -= USUAL_STEADINESS * blend[SMOOTHED]
         blends.append(blend)

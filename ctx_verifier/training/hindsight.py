@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ctx_verifier.arrays import Floats, logit, sigmoid
-from ctx_verifier.decision.combiner import Correction
+from ctx_verifier.decision.combiner import SMOOTHED, Correction
 from ctx_verifier.decision.forest import Forest, Objective, fit_forest
 from ctx_verifier.decision.method import Method, mode_for, modes_of
-from ctx_verifier.evidence.history import History
+from ctx_verifier.evidence.history import USUAL_STEADINESS, History, steadiness
 from ctx_verifier.evidence.placement import Placement, horizon_of
 from ctx_verifier.evidence.view import CAMERA, LOOKS, PAST, View, measure_all
 from ctx_verifier.model import Model
@@ -69,7 +69,8 @@ def learn(model: Model, drives: Sequence[Sequence[View]], workers: Workers) -> M
 def _look_back(
     drive: Sequence[View], method: Method, placement: Placement, looks: bool
 ) -> list[_Hindsight]:
-    """Judge each frame alone, with the frames after it as its history, and as it would be live."""
+    """Judge each frame with the frames after it as its history, and as it would be live."""
+    assert isinstance(method.combiner, Correction)
     backwards, parts = History(), []
     futures = [
         backwards.update(replace(view, stamp=-(view.stamp or 0))) for view in reversed(drive)
@@ -77,13 +78,14 @@ def _look_back(
     for seen, future in zip(drive, reversed(futures), strict=True):
         if seen.past is None or (looks and seen.looks is None):
             continue
-        view = replace(seen, past=None, looks=seen.looks if looks else None)
-        alone = logit(method.assess(view).belief.probabilities)
-        view.past = future
+        view = replace(seen, past=future, looks=seen.looks if looks else None)
         backward = logit(method.assess(view).belief.probabilities)
         view.past = seen.past
         live = method.assess(view)
         forward = logit(live.belief.probabilities)
+        # The odds if history said nothing. A still's would not do: its mode has other trees.
+        weights = method.combiner.blends[live.mode][SMOOTHED, view.classes]
+        alone = forward - weights * (steadiness(view) - USUAL_STEADINESS)
         both_ways = (backward + forward) / 2
         places = measure_all([placement], view, live.local, view.inputs)
         values = np.concatenate([live.evidence, places], axis=1)
