@@ -107,13 +107,13 @@ def test_bag_node_and_file_agree_on_a_real_drive(tmp_path, capsys, data):
     from support.dds import private_dds, running_node
 
     kitti = data / "kitti-tracking"
-    found = kitti / "detections/yolox/0000.txt"
+    found = kitti / "detections/yolox/0005.txt"
     verified = verify_both(tmp_path, capsys, found, "--calib", kitti / "calib")
     settings = {"image_size": [1242, 375], "max_recall_loss": BUDGET, "max_delay": 3600.0}
     with private_dds() as context, running_node(context, **settings) as node:
         answers = [node.ask(data) for data in bags.payloads(tmp_path / "bag", TOPICS[DETECTIONS])]
     rejected = bags.payloads(tmp_path / "out", "/ctx_verifier/rejected")
-    assert len(answers) == 154
+    assert len(answers) == 297
     for ([kept], [pruned]), *in_bag in zip(answers, verified, rejected, strict=True):
         for sent, stored in zip((kept, pruned), in_bag, strict=True):
             assert sent[: len(stored)] == stored and len(sent) < len(stored) + 4  # DDS pads
