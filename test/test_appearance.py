@@ -206,7 +206,9 @@ def test_a_model_without_a_network_has_none_to_give():
 
 @pytest.mark.parametrize(("left", "spared"), [(0, True), (1150, True), (40, False)])
 def test_no_look_counts_against_a_box_that_the_images_side_cuts_off(frames, left, spared):
-    verdicts = run(MODEL, [with_phantom(f, box=[left, 20, left + 91, 80]) for f in frames])
+    verdicts = run(
+        ruthless(MODEL), [with_phantom(f, box=[left, 20, left + 91, 80]) for f in frames]
+    )
     seen = [verdict for verdict in verdicts if verdict.looked[-1]]
     assert len(seen) > 10
     assert all(verdict.keep[-1] for verdict in seen) == spared
