@@ -67,6 +67,7 @@ class Recorder:
         self.sent = self.answered = 0
         self.problems: list[str] = []
         self._reported = 0  # frames that the diagnostics have covered
+        self._verifier_heard = False
         self._on_answer, self._on_overlay = on_answer, on_overlay
         self._decoder = MessageDecoder()
         self._node = node = rclpy.create_node("recorder")
@@ -84,7 +85,8 @@ class Recorder:
         """Deal with one message, or wait a moment for one."""
         rclpy.spin_once(self._node, timeout_sec=_POLL_SECONDS)
         if self._recorded is None:
-            if self._count_image_listeners() >= self._image_listeners:
+            # Until the verifier has discovered the recorder, its answers would be lost.
+            if self._verifier_heard and self._count_image_listeners() >= self._image_listeners:
                 self._recorded = self._node.create_publisher(TYPES[DETECTIONS], RECORDED, _DEPTH)
             return
         self.sent = self.answered + len(self._queues[0])
@@ -119,6 +121,7 @@ class Recorder:
         )
 
     def _take_diagnostics(self, report: Any) -> None:
+        self._verifier_heard = True
         for status in report.status:
             for pair in status.values:
                 if pair.key == "messages":
