@@ -163,6 +163,15 @@ def respond_to_looks(response: Response, seen: Seen, support: Floats) -> Floats:
     return np.where(change == 0, raw, moved)
 
 
+def respond_either_way(response: Response, seen: Seen, support: Floats) -> Floats:
+    """(n,) the log odds to publish in a mode with looks, by the rule that each response selects."""
+    free = np.equal(response.drop_per_gap, 0)
+    if np.all(free):
+        return respond_to_looks(response, seen, support)
+    limited = respond(response, seen.raw, support, seen.gaps_to_best, seen.small)
+    return np.where(free, respond_to_looks(response, seen, support), limited)
+
+
 @dataclass(frozen=True, eq=False)
 class Rescoring:
     """Turns a combiner's support into the published score.
@@ -194,13 +203,9 @@ class Rescoring:
     def publish(self, view: View, mode: int, support: Floats) -> Floats:
         """(n,) the log odds to publish, on the detector's scale."""
         response = Response(*self.responses[mode].take(view.classes, axis=1))
-        free = response.drop_per_gap == 0
-        if view.looks and np.all(free):
-            return respond_to_looks(response, Seen.of(view, self.min_height), support)
         gaps_to_best = view.gaps_to_best if self.tracked else np.full(len(view), UNLIMITED)
+        if view.looks:
+            seen = Seen.of(view, self.min_height)._replace(gaps_to_best=gaps_to_best)
+            return respond_either_way(response, seen, support)
         small = view.shapes.height < self.min_height
-        limited = respond(response, view.scores, support, gaps_to_best, small)
-        if not view.looks:
-            return limited
-        seen = Seen.of(view, self.min_height)
-        return np.where(free, respond_to_looks(response, seen, support), limited)
+        return respond(response, view.scores, support, gaps_to_best, small)

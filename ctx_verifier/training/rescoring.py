@@ -19,7 +19,7 @@ from ctx_verifier.decision.rescoring import (
     Response,
     Seen,
     respond,
-    respond_to_looks,
+    respond_either_way,
 )
 from ctx_verifier.evaluation.downstream import THRESHOLDS
 from ctx_verifier.evaluation.metrics import false_boxes_at_equal_recall
@@ -63,10 +63,9 @@ class _Inputs(NamedTuple):
     def published(self, response: Response) -> Floats:
         """Their log odds under a response."""
         seen = self.seen
-        published = respond(response, seen.raw, self.support, seen.gaps_to_best, seen.small)
-        if self.with_looks and np.any(free := np.equal(response.drop_per_gap, 0)):
-            return np.where(free, respond_to_looks(response, seen, self.support), published)
-        return published
+        if self.with_looks:
+            return respond_either_way(response, seen, self.support)
+        return respond(response, seen.raw, self.support, seen.gaps_to_best, seen.small)
 
 
 def fit_rescoring(fitted: Fitted, data: TrainingSet) -> tuple[Rescoring, Floats]:
