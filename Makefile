@@ -23,6 +23,6 @@ lint: setup
 setup:
 	@$(PYTHON) tools/make_venv.py $(VENV)
 
-## Test the core on the oldest and the newest libraries, and exchange models between them.
+## Test the oldest and the newest libraries, and the node on Kilted. Options go in ARGS="...".
 test-versions:
-	$(PYTHON) tools/check_versions.py $(OLDEST_PYTHON) $(PYTHON)
+	$(PYTHON) tools/check_versions.py $(OLDEST_PYTHON) $(PYTHON) $(ARGS)
