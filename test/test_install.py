@@ -8,18 +8,16 @@ import subprocess
 import sys
 import tempfile
 from importlib.metadata import distributions
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 import ctx_verifier
 from support.commands import succeed, write_streets
+from support.manual import ROOT, copy_sources
 from support.needs import need, need_ros
 from support.streams import BUDGET, assert_answers, drive, verdicts, wire
 
-ROOT = Path(__file__).resolve().parents[1]
-BUILD_INPUTS = "ctx_verifier config launch resource colcon.pkg package.xml pyproject.toml setup.*"
 OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]
 
 
@@ -27,14 +25,6 @@ def run(*words, **options):
     done = subprocess.run(list(map(str, words)), capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
-
-
-def copy_sources(target):
-    """Builds litter their source folder, so they get a copy."""
-    target.mkdir(parents=True)
-    for path in (path for pattern in BUILD_INPUTS.split() for path in ROOT.glob(pattern)):
-        (shutil.copytree if path.is_dir() else shutil.copy)(path, target / path.name)
-    return target
 
 
 def contents(folder):

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import json
-import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -132,20 +129,6 @@ _INPUT_QOS = {
     "durability": Spec("volatile", "Durability.", choices=("volatile", "transient_local")),
     "depth": Spec(1000, "Messages that may wait; older ones are dropped.", limits=(1, 100_000)),
 }
-
-
-def ros_arguments(typed: Mapping[str, str]) -> list[str]:
-    """`-p` arguments for the launch arguments that were given; the rest must not mask a file."""
-    arguments = []
-    for name, spec in (SPECS | ROS_SPECS).items():
-        if not (value := typed.get(name)):
-            continue
-        if isinstance(spec.default, list):
-            value = re.sub(r"^(\d+)[x,](\d+)$", r"[\1, \2]", value)
-        elif isinstance(spec.default, str) and not (spec.or_list and value.startswith("[")):
-            value = json.dumps(value, ensure_ascii=False)  # so that `0008` or `y` stays text
-        arguments += ["-p", f"{name}:={value}"]
-    return arguments
 
 
 def create_node(name: str, argv: list[str]) -> Any:

@@ -19,8 +19,9 @@ from vision_msgs.msg import Detection2DArray
 from ctx_verifier import InputError
 from ctx_verifier.frames import KITTI_CAMERA
 from ctx_verifier.ros import main
+from ctx_verifier.ros.launching import ros_arguments
 from ctx_verifier.ros.node import check_layout
-from ctx_verifier.ros.parameters import SPECS, ros_arguments
+from ctx_verifier.ros.parameters import SPECS
 from ctx_verifier.ros.subscriptions import BEST_EFFORT as LOSSY
 from support.dds import BEST_EFFORT, PATIENCE, failed_start, node_command, running_node
 from support.streams import BUDGET, assert_answers, drive, verdicts, wire
