@@ -21,7 +21,13 @@ REQUIREMENTS = {
     "kilted": ["-r", "tools/requirements-kilted.txt"],
 }
 EXCHANGING = ("oldest", "newest")
-NODE_TESTS = ("test/ros", "test/messages", "test/demo", "test/test_install.py")
+NODE_TESTS = (
+    "test/ros",
+    "test/messages",
+    "test/demo",
+    "test/test_install.py",
+    "test/test_launch.py",
+)
 METHODS = ("context", "cautious", "mrf")
 SEQUENCES = "1,3,4,5,6,9,10,11"  # Enough for the default method to rescore and to prune.
 TOLERANCE = 1e-6
