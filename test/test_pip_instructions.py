@@ -5,9 +5,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import yaml
 
 from ctx_verifier.formats.marks import Mark, write_marks
-from ctx_verifier.formats.read_options import ReadOptions
 from ctx_verifier.formats.sources import read_recordings
 from support.commands import succeed, write_streets
 from support.manual import code_blocks, copy_sources
@@ -15,6 +15,7 @@ from support.manual import code_blocks, copy_sources
 pytestmark = pytest.mark.skipif(
     os.environ.get("CI") != "true", reason="downloads packages, and so runs only under CI=true"
 )
+ANSWERS = "/ctx_verifier/detections"
 # What would let this test's own environment, or its ROS, show through.
 HIDDEN = ("PYTHON", "VIRTUAL_ENV", "LD_LIBRARY_PATH", "AMENT_", "COLCON_", "_ROS_WHEELS")
 IS_MANAGED = """
@@ -49,8 +50,9 @@ def record(capsys, folder, frames):
 
 
 def answers_in(bag):
-    [recording] = read_recordings(bag, options=ReadOptions(topic="/ctx_verifier/detections"))
-    return len(recording.frames)
+    metadata = yaml.safe_load((bag / "metadata.yaml").read_text())["rosbag2_bagfile_information"]
+    topics = metadata["topics_with_message_count"]
+    return {t["topic_metadata"]["name"]: t["message_count"] for t in topics}[ANSWERS]
 
 
 def test_the_readme_goes_from_a_checkout_to_a_verified_bag(shell, tmp_path, capsys):
