@@ -1,4 +1,4 @@
-"""`ctx-verifier bag`: turn a KITTI sequence into a ROS 2 bag."""
+"""`ctx-verifier bag`: turn a KITTI, MOT or YOLO sequence into a ROS 2 bag."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ from ctx_verifier.errors import InputError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("detections", type=Path, metavar="DETECTIONS", help="a KITTI tracking file or folder")
+    add("detections", type=Path, metavar="DETECTIONS", help="a sequence's file or folder")
     add("-o", "--output", type=Path, required=True, metavar="BAG", help="a folder, .mcap or .db3")
     add("--images", type=Path, metavar="DIR", help="image_02, or the sequence's folder in it")
     add("--calib", type=Path, metavar="PATH", help="the calibration file, or the folder of them")
     add("--storage", choices=["mcap", "sqlite3"], help="default: mcap")
     add("--sequences", type=options.sequence_list, metavar="3", help="the one to take of a folder")
     add("--image-size", type=options.image_size, metavar="WxH", help="for frames with no image")
-    add("--fps", type=options.positive, default=10.0, help="frames a second (default: 10)")
+    add("--fps", type=options.positive, help="frames a second (default: seqinfo.ini's, or 10)")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -40,10 +40,10 @@ def run(args: argparse.Namespace) -> None:
     if calib and calib.is_dir():
         calib /= f"{sequence.recording.name}.txt"
     projection = read_projection(calib) if calib else None
-    # From frame 0 even if it is empty, so that counting the bag's frames gives the labels' numbers.
-    numbers = range(sequence.numbers.stop)
+    # From the first frame even if it is empty, so that counting frames gives the labels' numbers.
+    numbers = range(sequence.first, sequence.numbers.stop)
     shown = tqdm(numbers, unit="frame", leave=False, disable=not options.show_progress())
-    write_bag(args.output, map(sequence.shot, shown), projection, storage, args.fps)
+    write_bag(args.output, map(sequence.shot, shown), projection, storage, sequence.fps)
     print(
         f"{options.plural(len(numbers), 'frame')} with "
         f"{options.plural(len(sequence.images), 'image')}. Wrote {args.output}"

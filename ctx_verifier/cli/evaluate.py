@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("detections", type=Path, metavar="DETECTIONS", help=options.DETECTIONS_HELP)
     add("labels", type=Path, metavar="LABELS", help=options.LABELS_HELP)
-    add("--protocol", choices=options.PROTOCOLS, help="default: driving, or voc for COCO files")
+    add("--protocol", choices=options.PROTOCOLS, help=options.PROTOCOL_HELP)
     add("--json", action="store_true", help="print the figures as JSON")
     add("--report", type=Path, metavar="HTML", help="also write one self-contained page")
     options.add_verifier_options(parser, "a model file or `bundled`, to compare with the raw boxes")
@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
 def _compare(args: argparse.Namespace) -> Comparison:
     from ctx_verifier.evaluation.evaluate import Comparison, evaluate
     from ctx_verifier.evaluation.runs import count_notices, verify_recordings
-    from ctx_verifier.formats.sources import default_protocol, is_coco, read_recordings
+    from ctx_verifier.formats.sources import default_protocol, read_recordings
 
     tuned = args.max_recall_loss is not None or args.score_scale or args.no_history
     if args.model is None and (tuned or args.no_appearance or args.scene_model):
@@ -59,13 +59,14 @@ def _compare(args: argparse.Namespace) -> Comparison:
             verifier, recordings, jobs=args.jobs or -1, progress=options.show_progress()
         )
         options.warn_of(count_notices(verdicts))
-    protocol = args.protocol or default_protocol(args.detections)
-    # COCO's mean runs over all of a data set's classes; KITTI labels more than detectors report.
+    usual = default_protocol(args.labels)
+    protocol = args.protocol or usual
+    # The mean of COCO and YOLO is over all their classes; KITTI labels more than detectors report.
     figures = evaluate(
         recordings,
         verdicts,
         protocol,
-        every_class=is_coco(args.labels),
+        every_class=usual == "voc",
         score_scale=args.score_scale,
         progress=options.show_progress(),
     )

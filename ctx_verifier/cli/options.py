@@ -20,15 +20,15 @@ from ctx_verifier.errors import InputError
 if TYPE_CHECKING:
     from ctx_verifier.formats.bag import BagOptions
     from ctx_verifier.formats.read_options import ReadOptions
-    from ctx_verifier.frames import Camera
     from ctx_verifier.images.scene import SceneClassifier
     from ctx_verifier.model import Model
     from ctx_verifier.notices import Notice
     from ctx_verifier.recordings import Recording
     from ctx_verifier.verifier import Verifier
 
-DETECTIONS_HELP = "a KITTI tracking file or folder, a KITTI object folder, COCO results or a bag"
-LABELS_HELP = "a KITTI label file or folder, or a COCO instances file"
+DETECTIONS_HELP = "a KITTI, MOT or YOLO text file or folder, COCO results or a bag"
+LABELS_HELP = "a KITTI, MOT or YOLO label file or folder, a data.yaml, or a COCO instances file"
+PROTOCOL_HELP = "default: driving, or voc for COCO and YOLO files"
 PROTOCOLS = ("driving", "kitti", "voc", "coco")
 # The arguments that name something to read.
 _INPUTS = (
@@ -43,6 +43,7 @@ _INPUTS = (
     "scene_model",
     "network",
 )
+_NAMES_SUFFIXES = (".yaml", ".yml", ".txt", ".names")  # Of a file given as --class-names.
 _SCENE_NEEDS = "a scene term needs both --images and --scene-model; a bag brings its own images"
 
 _log = logging.getLogger(__name__)
@@ -54,6 +55,14 @@ def image_size(text: str) -> tuple[int, int]:
     if size is None:
         raise argparse.ArgumentTypeError(f"expected WIDTHxHEIGHT, such as 1920x1080, not {text!r}")
     return int(size[1]), int(size[2])
+
+
+def keypoint_shape(text: str) -> tuple[int, int]:
+    """An argument such as 17x3, or `none`."""
+    shape = re.fullmatch(r"([1-9]\d{0,3})[xX,]([23])|none", text.strip())
+    if shape is None:
+        raise argparse.ArgumentTypeError(f"expected a shape such as 17x3, or none, not {text!r}")
+    return int(shape[1] or 0), int(shape[2] or 0)
 
 
 def positive(text: str) -> float:
@@ -90,7 +99,15 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
         help="use only these sequences or drives",
     )
     add("--image-size", type=image_size, metavar="WxH", help="for a camera other than KITTI's")
-    add("--fps", type=positive, default=10.0, help="frames a second in KITTI files (default: 10)")
+    add(
+        "--fps", type=positive, help="frames a second in text files (default: seqinfo.ini's, or 10)"
+    )
+    add(
+        "--class-names",
+        metavar="NAMES",
+        help="for class numbers: coco80, coco91, voc, a,b,c, or a data.yaml or classes.txt",
+    )
+    add("--keypoints", type=keypoint_shape, metavar="17x3", help="the shape of YOLO poses, or none")
     add("--image-info", type=Path, metavar="JSON", help="the instances file of COCO results")
     add("--drives", type=Path, metavar="CSV", help="the drive of each KITTI object image")
     add("--jobs", type=job_count, metavar="N", help="processes to use (default: one a core)")
@@ -101,12 +118,24 @@ def read_options(args: argparse.Namespace, *, bag_images: bool = True) -> ReadOp
     """How the user asks for detections to be read. bag_images: whether a bag's are of any use."""
     from ctx_verifier.formats.read_options import ReadOptions
     from ctx_verifier.frames import Camera
+    from ctx_verifier.messages.dialect import class_table
 
-    camera = Camera(*args.image_size) if args.image_size else None
-    bag = replace(_bag_options(args, camera), use_images=bag_images)
-    return ReadOptions(
-        args.sequences, camera, args.fps, args.image_info, args.drives, bag, args.images
+    reading = ReadOptions(
+        args.sequences,
+        Camera(*args.image_size) if args.image_size else None,
+        args.fps,
+        args.image_info,
+        args.drives,
+        images=args.images,
+        class_names=_names_file(args) or class_table(args.class_names or ""),
+        keypoints=args.keypoints,
     )
+    return replace(reading, bag=replace(_bag_options(args, reading), use_images=bag_images))
+
+
+def _names_file(args: argparse.Namespace) -> Path | None:
+    names = getattr(args, "class_names", None) or ""
+    return Path(names) if names.lower().endswith(_NAMES_SUFFIXES) else None
 
 
 def _add_bag_options(parser: argparse.ArgumentParser) -> None:
@@ -114,7 +143,6 @@ def _add_bag_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("bags").add_argument
     add("--topic", help="the Detection2DArray topic, if there are several")
     add("--camera-topic", metavar="TOPIC", help="the detector's image or camera_info topic")
-    add("--class-names", metavar="NAMES", help="for numeric ids: coco80, coco91, voc or a,b,c")
     add("--network-size", type=image_size, metavar="WxH", help="for boxes in network pixels")
     add("--network-fit", metavar="FIT", help="with --network-size: stretch, letterbox or pad")
     add("--frame-per-message", action="store_true", help="message n is the labels' frame n")
@@ -126,11 +154,11 @@ def _add_bag_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _bag_options(args: argparse.Namespace, camera: Camera | None) -> BagOptions:
+def _bag_options(args: argparse.Namespace, reading: ReadOptions) -> BagOptions:
     """How the user asks for a bag to be read."""
     from ctx_verifier.formats.bag import BagOptions
     from ctx_verifier.frames import Camera
-    from ctx_verifier.messages.dialect import NETWORK_FITS, NetworkInput, class_table
+    from ctx_verifier.messages.dialect import NETWORK_FITS, NetworkInput
 
     network = None
     if args.network_size or args.network_fit:
@@ -142,8 +170,8 @@ def _bag_options(args: argparse.Namespace, camera: Camera | None) -> BagOptions:
     return BagOptions(
         args.topic,
         args.camera_topic,
-        camera,
-        class_table(args.class_names or ""),
+        reading.camera,
+        reading.names,
         network,
         args.frame_per_message,
         args.output_namespace,
@@ -152,7 +180,8 @@ def _bag_options(args: argparse.Namespace, camera: Camera | None) -> BagOptions:
 
 def input_paths(args: argparse.Namespace) -> list[Path]:
     """Every file or folder that the command reads, and so must not write."""
-    return [Path(path) for name in _INPUTS if (path := getattr(args, name, None))]
+    paths = [*(getattr(args, name, None) for name in _INPUTS), _names_file(args)]
+    return [Path(path) for path in paths if path]
 
 
 def add_image_options(parser: argparse.ArgumentParser, *, scenes: bool = True) -> None:

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("labels", type=Path, metavar="LABELS", help=options.LABELS_HELP)
     add("-o", "--output", type=Path, required=True, metavar="MODEL", help="the model file to write")
     add("--method", choices=("context", "cautious", "mrf"), help="default: context")
-    add("--protocol", choices=options.PROTOCOLS, help="default: driving, or voc for COCO files")
+    add("--protocol", choices=options.PROTOCOLS, help=options.PROTOCOL_HELP)
     add("--config", type=Path, metavar="YAML", help="settings; the options here override them")
     add("--network", metavar="MODEL", help="look at pixels with this model's network")
     options.add_method_options(parser)
@@ -81,7 +81,7 @@ def _settings(args: argparse.Namespace) -> Settings:
     from ctx_verifier.formats.text import read_yaml
     from ctx_verifier.training.settings import Settings
 
-    values = {"protocol": default_protocol(args.detections)}
+    values = {"protocol": default_protocol(args.labels)}
     if args.config:
         values |= read_yaml(args.config)
     try:

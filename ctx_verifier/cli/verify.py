@@ -78,8 +78,8 @@ def _verify_files(args: argparse.Namespace, verifier: Verifier) -> _Counts:
         verifier, recordings, jobs=args.jobs or -1, progress=options.show_progress()
     )
     texts, output = files.rewritten(verdicts), Path(args.output)
-    if args.detections.is_dir() or output.is_dir() or args.output.endswith("/"):
-        write_folder(output, texts)
+    if list(texts) != [args.detections] or output.is_dir() or args.output.endswith("/"):
+        write_folder(output, texts, args.detections)
     else:
         write_file(output, texts[args.detections])
     options.warn_of(count_notices(verdicts))

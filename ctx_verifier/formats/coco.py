@@ -19,7 +19,7 @@ from ctx_verifier.formats.read_options import ReadOptions
 from ctx_verifier.formats.text import natural_order, read_text
 from ctx_verifier.frames import Camera, Detections, Frame, Verdict
 from ctx_verifier.geometry import ious
-from ctx_verifier.images.folder import ImageFolder
+from ctx_verifier.images.folder import ImageFolder, attach_images
 from ctx_verifier.recordings import Labels, Recording
 
 Id = int | str
@@ -111,7 +111,7 @@ class CocoResults:
         recording = Recording(detections.stem, frames, truth if labels else None, names)
         self.recordings = mark_unlabelled([recording])
         if folder:
-            self.recordings = folder.attach(self.recordings, [paths])
+            self.recordings = attach_images(folder.root, self.recordings, [paths])
 
     def rewritten(self, verdicts: Sequence[Sequence[Verdict]]) -> dict[Path, str]:
         """The file's text with new scores and without pruned entries; all else stays as it is."""

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,7 @@ import numpy as np
 from ctx_verifier import notices
 from ctx_verifier.arrays import Floats
 from ctx_verifier.errors import InputError
+from ctx_verifier.formats.yolo.dataset import read_description
 from ctx_verifier.frames import KITTI_CAMERA, KITTI_FPS, Camera
 
 if TYPE_CHECKING:
@@ -28,33 +30,52 @@ _log = logging.getLogger(__name__)
 class ReadOptions:
     """How to read detections and labels.
 
-    sequences: the names or numbers of the sequences to read; None for all.
+    sequences: the names, numbers or patterns (`*-DPM`) of the sequences to read; None for all.
     camera: the image size; None for the format's own.
-    fps: the frame rate of KITTI tracking files.
+    fps: the frame rate of text files; None for a seqinfo.ini's, or else 10.
     image_info: a COCO instances file with the class names and image sizes of a results file.
     drives: a CSV file that gives the drive of each image in a KITTI object folder.
     bag: how to find and read the detections in a bag.
     images: the folder of the frames' images. A bag brings its own.
+    class_names: for the numbers in YOLO or MOT detections: names by number, or the path of a
+        data.yaml or a classes.txt.
+    keypoints: the count and the dimensions of a YOLO pose, such as (17, 3); (0, 0) for no poses.
     """
 
     sequences: tuple[str, ...] | None = None
     camera: Camera | None = None
-    fps: float = KITTI_FPS
+    fps: float | None = None
     image_info: Path | None = None
     drives: Path | None = None
     bag: BagOptions | None = None
     images: Path | None = None
+    class_names: Mapping[int, str] | Path = field(default_factory=dict, hash=False)
+    keypoints: tuple[int, int] | None = None
+
+    @property
+    def frame_rate(self) -> float:
+        """The stated rate, else KITTI's."""
+        return self.fps or KITTI_FPS
+
+    @property
+    def names(self) -> Mapping[int, str]:
+        """The stated class names by number."""
+        given = self.class_names
+        return read_description(given).names if isinstance(given, Path) else given
 
     def pick(self, names: Collection[str], source: Path) -> list[str]:
         """The names that `sequences` selects, in their own order. `3` selects `0003`."""
         if self.sequences is None:
             return list(names)
-        present = {unpadded(name) for name in names}
+        present, chosen = {unpadded(name) for name in names}, set()
         for wanted in self.sequences:
-            if unpadded(wanted) not in present:
+            matches = {unpadded(wanted)} & present or {
+                unpadded(name) for name in names if fnmatchcase(name, wanted)
+            }
+            if not matches:
                 listed = ", ".join(list(names)[:20]) + (", ..." if len(names) > 20 else "")
                 raise InputError(f"{source}: has no sequence {wanted}; it has {listed}")
-        chosen = {unpadded(wanted) for wanted in self.sequences}
+            chosen |= matches
         return [name for name in names if unpadded(name) in chosen]
 
     def kitti_camera(self, boxes: Floats, source: Path) -> Camera | None:

@@ -10,13 +10,20 @@ from ctx_verifier.errors import InputError
 from ctx_verifier.evaluation.label_check import check_pairing, mark_unlabelled
 from ctx_verifier.formats.bag import BagOptions, bags_in
 from ctx_verifier.formats.coco import CocoResults
+from ctx_verifier.formats.identify import common_format, format_of
+from ctx_verifier.formats.identify import is_coco as is_coco
 from ctx_verifier.formats.kitti.files import is_tracking, label_files, text_files
-from ctx_verifier.formats.kitti.readers import KittiObject, KittiTracking, with_labels
+from ctx_verifier.formats.kitti.readers import KittiObject, KittiTracking, tracking_labels
+from ctx_verifier.formats.mot import folders as mot_folders
+from ctx_verifier.formats.mot.files import read_rows as read_mot_rows
+from ctx_verifier.formats.mot.readers import MotSequences
+from ctx_verifier.formats.numbered import with_labels
 from ctx_verifier.formats.read_options import ReadOptions
+from ctx_verifier.formats.yolo.readers import YoloFiles
 from ctx_verifier.images.folder import ImageFolder
-from ctx_verifier.recordings import Recording
+from ctx_verifier.recordings import Labels, Recording
 
-DetectionFiles = KittiTracking | KittiObject | CocoResults
+DetectionFiles = KittiTracking | KittiObject | CocoResults | MotSequences | YoloFiles
 BAG_HAS_IMAGES = "a bag brings its own images; only with labels can a folder stand in for them"
 
 
@@ -25,7 +32,7 @@ def read_recordings(
     labels: str | os.PathLike[str] | None = None,
     options: ReadOptions | None = None,
 ) -> list[Recording]:
-    """Read a KITTI tracking file or folder, a KITTI object folder, COCO results, or bags.
+    """Read KITTI, MOT or YOLO text files or their folders, COCO results, or bags.
 
     Raises InputError for malformed input, and for labels that belong to other detections.
     """
@@ -49,32 +56,40 @@ def open_files(detections: Path, labels: Path | None, options: ReadOptions) -> D
             raise InputError(f"{path}: no such file or folder")
     if bags := bags_in(detections):
         raise InputError(f"{detections}: holds bags; name one, such as {min(bags.values())}")
-    if labels is not None and is_coco(labels) != is_coco(detections):
-        raise InputError(
-            f"{labels}: not in the format of {detections}; COCO results need a COCO instances "
-            "file, and KITTI detections need KITTI labels"
-        )
-    if is_coco(detections):
-        return CocoResults(detections, labels, options)
+    match common_format(detections, labels):
+        case "COCO":
+            return CocoResults(detections, labels, options)
+        case "MOT":
+            return MotSequences(detections, labels, options)
+        case "YOLO":
+            return YoloFiles(detections, labels, options)
     tracking = is_tracking(file for path in paths for file in text_files(path).values())
     return (KittiTracking if tracking else KittiObject)(detections, labels, options)
 
 
-def default_protocol(detections: Path) -> str:
-    """The scoring rules that go with a format."""
-    return "voc" if is_coco(detections) else "driving"
+def default_protocol(labels: Path) -> str:
+    """The scoring rules that go with a format. COCO's and YOLO's labels are of any scene."""
+    return "voc" if format_of(labels) in ("COCO", "YOLO") else "driving"
 
 
-def is_coco(path: Path) -> bool:
-    """Whether a path names one of COCO's files."""
-    return path.suffix.lower() == ".json"
+def _bag_labels(bags: dict[str, Path], labels: Path) -> dict[str, dict[int, Labels]]:
+    """Each bag's labels, by its frames' numbers from 0."""
+    found = format_of(labels)
+    if found in ("COCO", "YOLO"):
+        raise InputError(f"{labels}: holds {found} labels; a bag takes KITTI tracking or MOT ones")
+    if found != "MOT":
+        return {name: tracking_labels(file) for name, file in label_files(bags, labels).items()}
+    return {
+        name: {n - 1: each for n, each in read_mot_rows(file, scored=False).labels({}).items()}
+        for name, file in mot_folders.label_files(bags, labels).items()
+    }
 
 
 def _read_bags(bags: dict[str, Path], labels: Path | None, options: ReadOptions) -> list[Recording]:
     # Imported here, as rosbags is slow to load and missing from apt.
     from ctx_verifier.formats.bag.read import read_bag
 
-    paired = {} if labels is None else label_files(bags, labels)
+    paired = {} if labels is None else _bag_labels(bags, labels)
     wanted, recordings = options.bag or BagOptions(), []
     if options.images:
         if not paired:

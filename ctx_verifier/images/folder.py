@@ -6,6 +6,7 @@ import logging
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path, PureWindowsPath
 
 from ctx_verifier.errors import InputError
@@ -21,10 +22,14 @@ _log = logging.getLogger(__name__)
 
 
 class ImageFolder:
-    """Images named for their frames, in a subfolder for each sequence or in the folder itself."""
+    """Images named for their frames, in a subfolder for each sequence or in the folder itself.
 
-    def __init__(self, root: Path) -> None:
-        import cv2  # noqa: F401  Now, as it would be missed only in the middle of the work.
+    needed: the user has asked for them, so OpenCV must be there.
+    """
+
+    def __init__(self, root: Path, *, needed: bool = True) -> None:
+        if needed:
+            import cv2  # noqa: F401  Now, as it would be missed only in the middle of the work.
 
         if not root.is_dir():
             raise InputError(f"{root}: no such folder of images")
@@ -47,6 +52,13 @@ class ImageFolder:
                 if numbered or self._listing(self.root.absolute().parent / name):
                     raise InputError(f"{self.root}: is named for a sequence other than {name}")
             folder = self.root
+        return self.numbered(name, frames, folder)
+
+    def numbered(
+        self, name: str, frames: Collection[int], folder: Path | None = None
+    ) -> dict[int, Path]:
+        """The images of the root, or of a folder, that is known to be this sequence's."""
+        folder = folder or self.root
         listed = self._listing(folder).items()
         files = {key: paths[0] for key, paths in listed if isinstance(key, int)}
         if files and frames:
@@ -94,43 +106,48 @@ class ImageFolder:
     def attach_to_sequences(
         self, recordings: Sequence[Recording], *, one_camera: bool = False
     ) -> list[Recording]:
-        """As `attach`, for recordings whose frames are named by number."""
+        """As `attach_images`, for recordings whose frames are named by number."""
         paths = []
         for recording in recordings:
             numbers = [int(name) for name in recording.frame_names or ()]
             files = self.of_sequence(recording.name, numbers, alone=len(recordings) == 1)
             paths.append([files.get(number) for number in numbers])
-        return self.attach(recordings, paths, one_camera=one_camera)
+        return attach_images(self.root, recordings, paths, one_camera=one_camera)
 
-    def attach(
-        self, recordings: Sequence[Recording], paths: Sequence[Paths], *, one_camera: bool = False
-    ) -> list[Recording]:
-        """The recordings with their images. A frame that has no camera gets its image's size.
 
-        one_camera: the frames' cameras are only assumed. Each is replaced, and a frame with no
-            image gets the size of the one before.
-        """
-        attached, wanted, lacking = [], 0, []
-        for recording, files in zip(recordings, paths, strict=True):
-            with_images, readable = _with_files(recording, files, one_camera)
-            attached.append(with_images)
-            for index, frame in enumerate(recording.frames):
-                if len(frame.detections):
-                    wanted += 1
-                    if readable[index] is None:
-                        name = (recording.frame_names or range(index + 1))[index]
-                        lacking.append(f"frame {name} of {recording.name}")
-        if lacking and len(lacking) == wanted:
-            raise InputError(
-                f"{self.root}: has no readable image of any frame, such as {lacking[0]}; images "
-                "are named for their frames, and several sequences need a subfolder each"
-            )
-        if lacking:
-            _log.warning(
-                "%s: %d of %d frames with boxes have no readable image, such as %s",
-                *(self.root, len(lacking), wanted, lacking[0]),
-            )
-        return attached
+def attach_images(
+    root: Path, recordings: Sequence[Recording], paths: Sequence[Paths], *, one_camera: bool = False
+) -> list[Recording]:
+    """The recordings with their images. A frame that has no camera gets its image's size.
+
+    root: where they were looked for.
+    one_camera: the frames' cameras are only assumed. Each is replaced, and a frame with no
+        image gets the size of the one before.
+    """
+    attached, wanted, lacking = [], 0, []
+    for recording, files in zip(recordings, paths, strict=True):
+        with_images, readable = _with_files(recording, files, one_camera)
+        attached.append(with_images)
+        for index, frame in enumerate(recording.frames):
+            if len(frame.detections):
+                wanted += 1
+                if readable[index] is None:
+                    name = (recording.frame_names or range(index + 1))[index]
+                    lacking.append(f"frame {name} of {recording.name}")
+    if lacking and len(lacking) == wanted:
+        raise InputError(
+            f"{root}: has no readable image of any frame, such as {lacking[0]}; images "
+            "are named for their frames, and several sequences need a subfolder each"
+        )
+    if lacking:
+        _log.warning(
+            "%s: %d of %d frames with boxes have no readable image, such as %s",
+            *(root, len(lacking), wanted, lacking[0]),
+        )
+    if find_spec("cv2") is None:  # Images that a data set brings along must not stop the work.
+        _log.warning("%s: without OpenCV, the images give only their size", root)
+        return [replace(recording, images=None) for recording in attached]
+    return attached
 
 
 def _with_files(recording: Recording, paths: Paths, one_camera: bool) -> tuple[Recording, Paths]:

@@ -22,7 +22,7 @@ from ctx_verifier.evidence.network import Network
 from ctx_verifier.formats.read_options import ReadOptions
 from ctx_verifier.formats.sources import is_coco, read_recordings
 from ctx_verifier.formats.text import read_yaml
-from ctx_verifier.frames import KITTI_FPS, Camera, Frame, canonical_class
+from ctx_verifier.frames import Camera, Frame, canonical_class
 from ctx_verifier.model import Model, fingerprint
 from ctx_verifier.recordings import Recording
 from ctx_verifier.screening import score_scale_of, to_log_odds
@@ -186,7 +186,7 @@ def _read_set(entry: Mapping[str, Any], folder: Path) -> Iterator[Recording]:
     options = ReadOptions(
         sequences=tuple(entry["sequences"]) if "sequences" in entry else None,
         camera=Camera(*entry["image_size"]) if "image_size" in entry else None,
-        fps=entry.get("fps", KITTI_FPS),
+        fps=entry.get("fps"),
         images=located(entry["images"]) if "images" in entry else None,
     )
     classes = set(map(canonical_class, entry.get("classes", ())))

@@ -35,7 +35,7 @@ def test_a_missing_sequence_lists_those_present(root):
     [
         ("absent", "labels", "absent: no such file"),
         ("found", "absent", "absent: no such file"),
-        (".", "labels", "holds no KITTI .txt files"),
+        (".", "labels", "holds no KITTI, MOT or YOLO files"),
         ("labels", "found", "no labels named 0011|are these labels"),
         ("found", "found", "are these detections"),
         ("found", "labels/0000.txt", "no labels named 0003"),

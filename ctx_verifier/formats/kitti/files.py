@@ -5,7 +5,6 @@ A row of the tracking format is a row of the object format after a frame number 
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from operator import itemgetter
@@ -13,10 +12,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ctx_verifier.arrays import Bools, Floats, Ints
+from ctx_verifier.arrays import Floats, Ints
 from ctx_verifier.errors import InputError
+from ctx_verifier.formats.numbered import MAX_FRAME, rows_by_frame
+from ctx_verifier.formats.rows import TextRows, bad_number, is_finite, txt_files
 from ctx_verifier.formats.text import read_text
-from ctx_verifier.frames import Detections, Verdict, canonical_class
+from ctx_verifier.frames import Detections, canonical_class
 from ctx_verifier.recordings import DONT_CARE, Labels
 
 _COLUMNS_2D = ("type", "truncated", "occluded", "alpha", "x1", "y1", "x2", "y2")
@@ -24,21 +25,13 @@ _COLUMNS_3D = ("h", "w", "l", "x", "y", "z", "ry")  # Never read, and written ba
 _OBJECT_WIDTH = len(_COLUMNS_2D + _COLUMNS_3D)  # The columns of a label; a detection adds a score.
 _TRACKING_WIDTH = _OBJECT_WIDTH + 2
 _NO_POSE = -10.0  # KITTI's alpha for "unknown".
-_MAX_FRAME = 10**12  # Larger frame numbers are refused.
 _MAX_SHARE_INVERTED = 0.25  # A detector that clips its boxes can invert a few; those pass unjudged.
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
-    """One file's rows, with the text that they came from.
+class Rows(TextRows):
+    """One file's rows. columns: the numeric columns by name."""
 
-    line_of_row: each row's index in `lines`, which holds the blank lines too.
-    columns: the numeric columns by name.
-    """
-
-    path: Path
-    lines: list[str]
-    line_of_row: list[int]
     classes: list[str]
     columns: dict[str, Floats]
     boxes: Floats
@@ -70,27 +63,9 @@ class Rows:
             tracks=self.columns["id"][rows] if tracking else -1,
         )
 
-    def rewritten(self, verdicts: Iterable[tuple[Ints, Verdict]]) -> str:
-        """The file's text with new scores and without pruned rows; all else stays as it is."""
-        lines = self.lines.copy()
-        for rows, verdict in verdicts:
-            old, new = verdict.input.scores.tolist(), verdict.scores.tolist()
-            for row, keep, before, after in zip(
-                rows.tolist(), verdict.keep.tolist(), old, new, strict=True
-            ):
-                index = self.line_of_row[row]
-                if not keep:
-                    lines[index] = ""
-                elif after != before:
-                    old_score = lines[index].split()[-1]
-                    head, _, tail = lines[index].rpartition(old_score)
-                    lines[index] = f"{head}{after!r}{tail}"
-        return "".join(lines)
-
-    def refuse(self, bad: Bools, cause: str) -> None:
-        """Raise for the first row that is marked, if any is."""
-        if bad.any():
-            raise InputError(f"{self.path}:{self.line_of_row[int(bad.argmax())] + 1}: {cause}")
+    def labels_by_frame(self) -> dict[int, Labels]:
+        """A tracking file's labels."""
+        return {n: self.labels(rows) for n, rows in rows_by_frame(self.columns["frame"]).items()}
 
 
 def read_rows(path: Path, *, tracking: bool, scored: bool) -> Rows:
@@ -118,7 +93,7 @@ def read_rows(path: Path, *, tracking: bool, scored: bool) -> Rows:
         try:
             numbers.extend(map(float, numbers_of(fields)))
         except ValueError:
-            cause = _bad_number(numeric, numbers_of(fields))
+            cause = bad_number(numeric, numbers_of(fields))
             raise InputError(f"{path}:{index + 1}: {cause}") from None
         line_of_row.append(index)
         classes.append(fields[type_column])
@@ -126,25 +101,27 @@ def read_rows(path: Path, *, tracking: bool, scored: bool) -> Rows:
     table = np.array(numbers).reshape(-1, len(numeric))
     x1 = numeric.index("x1")
     columns = dict(zip(numeric, table.T, strict=True))
-    rows = Rows(path, lines, line_of_row, classes, columns, table[:, x1 : x1 + 4])
+    rows = Rows(
+        path, lines, line_of_row, [-1] * len(table), classes, columns, table[:, x1 : x1 + 4]
+    )
     broken = ~np.isfinite(table).all(axis=1)
     if broken.any():
-        rows.refuse(broken, _bad_number(numeric, map(str, table[broken][0].tolist())))
+        rows.refuse(broken, bad_number(numeric, map(str, table[broken][0].tolist())))
     _check_values(rows)
     return rows
 
 
 def _is_placeholder_score(field: str) -> bool:
     """Whether a score is one of those with which labelling tools fill the column: 0, 1 or -1."""
-    return _is_finite(field) and float(field) in (-1, 0, 1)
+    return is_finite(field) and float(field) in (-1, 0, 1)
 
 
 def _check_values(rows: Rows) -> None:
     if "frame" in rows.columns:
         frame, track = rows.columns["frame"], rows.columns["id"]
         rows.refuse(
-            (frame % 1 != 0) | (frame < 0) | (frame > _MAX_FRAME),
-            f"the frame must be a whole number from 0 to {_MAX_FRAME:,}",
+            (frame % 1 != 0) | (frame < 0) | (frame > MAX_FRAME),
+            f"the frame must be a whole number from 0 to {MAX_FRAME:,}",
         )
         rows.refuse((track % 1 != 0) | (abs(track) > 2**53), "the id must be a whole number")
     inverted = (rows.columns["x2"] < rows.columns["x1"]) | (rows.columns["y2"] < rows.columns["y1"])
@@ -168,29 +145,13 @@ def _wrong_width(found: int, names: tuple[str, ...]) -> str:
     )
 
 
-def _bad_number(names: Iterable[str], fields: Iterable[str]) -> str:
-    name, field = next(pair for pair in zip(names, fields, strict=True) if not _is_finite(pair[1]))
-    return f"{name} must be a finite number, not {field[:40]!r}"
-
-
-def _is_finite(field: str) -> bool:
-    try:
-        return math.isfinite(float(field))
-    except ValueError:
-        return False
-
-
 def text_files(path: Path) -> dict[str, Path]:
     """The file itself, or the .txt files of a folder, by name without the suffix."""
     if not path.is_dir():
         return {path.stem: path}
-    files = {
-        file.stem: file
-        for file in sorted(path.iterdir())
-        if file.suffix.lower() == ".txt" and not file.name.startswith(".")
-    }
+    files = txt_files(path)
     if not files:
-        raise InputError(f"{path}: the folder holds no KITTI .txt files, and is not a bag")
+        raise InputError(f"{path}: the folder holds no KITTI, MOT or YOLO files, and is not a bag")
     return files
 
 
@@ -223,8 +184,6 @@ def is_tracking(files: Iterable[Path]) -> bool:
 
 def holds_labels(file: Path) -> bool:
     """Whether a file's rows have no real scores. Label files have the same names as outputs."""
-    if file.suffix.lower() != ".txt":
-        return False
     rows = [row for line in file.read_text(errors="replace").splitlines() if (row := line.split())]
     if not rows:
         return False

@@ -5,7 +5,6 @@ from __future__ import annotations
 import csv
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +13,12 @@ from ctx_verifier.arrays import Ints
 from ctx_verifier.errors import InputError
 from ctx_verifier.evaluation.label_check import are_key_frames, mark_unlabelled
 from ctx_verifier.formats.kitti.files import Rows, label_files, read_rows, text_files
+from ctx_verifier.formats.numbered import rows_by_frame, with_labels
 from ctx_verifier.formats.read_options import ReadOptions, unpadded
 from ctx_verifier.formats.text import natural_order, read_text
-from ctx_verifier.frames import Detections, Frame, Verdict
-from ctx_verifier.images.folder import ImageFolder
+from ctx_verifier.frames import Frame, Verdict
+from ctx_verifier.images.folder import ImageFolder, attach_images
 from ctx_verifier.recordings import Labels, Recording
-
-_NO_ROWS = np.empty(0, dtype=np.int64)
 
 
 class KittiTracking:
@@ -30,12 +28,12 @@ class KittiTracking:
         found = text_files(detections)
         files = {name: found[name] for name in options.pick(found, detections)}
         self._rows = [read_rows(file, tracking=True, scored=True) for file in files.values()]
-        self._by_frame = [_rows_by_frame(rows) for rows in self._rows]
+        self._by_frame = [rows_by_frame(rows.columns["frame"]) for rows in self._rows]
         self.recordings = []
         for rows, by_frame in zip(self._rows, self._by_frame, strict=True):
             camera = options.kitti_camera(rows.boxes, rows.path)
             frames = [
-                Frame(rows.detections(indices), camera, number / options.fps)
+                Frame(rows.detections(indices), camera, number / options.frame_rate)
                 for number, indices in by_frame.items()
             ]
             names = [str(number) for number in by_frame]
@@ -43,7 +41,10 @@ class KittiTracking:
         if labels is not None:
             paired = label_files(files, labels)
             self.recordings = mark_unlabelled(
-                [with_labels(each, paired[each.name], options) for each in self.recordings]
+                [
+                    with_labels(each, tracking_labels(paired[each.name]), options)
+                    for each in self.recordings
+                ]
             )
         if options.images:
             self.recordings = ImageFolder(options.images).attach_to_sequences(
@@ -58,39 +59,9 @@ class KittiTracking:
         }
 
 
-def with_labels(recording: Recording, labels: Path, options: ReadOptions) -> Recording:
-    """Join a label file to a recording whose frame names are frame numbers.
-
-    A labelled frame that the recording lacks is added with no boxes, since its objects are misses.
-    """
-    rows = read_rows(labels, tracking=True, scored=False)
-    labelled = _rows_by_frame(rows)
-    frames = dict(zip(map(int, recording.frame_names or ()), recording.frames, strict=True))
-    numbers = sorted({*frames, *labelled})
-    nothing = Detections([], [], [])
-    # An added frame takes its camera and stamp from the last one before it, or from the first.
-    last_number, last = next(iter(frames.items()), (0, Frame(nothing, options.camera, 0.0)))
-    for number in numbers:
-        if number in frames:
-            last_number, last = number, frames[number]
-        else:
-            stamp = (
-                None if last.stamp is None else last.stamp + (number - last_number) / options.fps
-            )
-            frames[number] = Frame(nothing, last.camera, stamp)
-    return replace(
-        recording,
-        frames=[frames[number] for number in numbers],
-        labels=[rows.labels(labelled.get(number, _NO_ROWS)) for number in numbers],
-        frame_names=[str(number) for number in numbers],
-    )
-
-
-def _rows_by_frame(rows: Rows) -> dict[int, Ints]:
-    frame = rows.columns["frame"].astype(np.int64)
-    order = np.argsort(frame, kind="stable")
-    numbers, starts = np.unique(frame[order], return_index=True)
-    return dict(zip(numbers.tolist(), np.split(order, starts)[1:], strict=True))
+def tracking_labels(path: Path) -> dict[int, Labels]:
+    """The labels of a tracking file, by frame."""
+    return read_rows(path, tracking=True, scored=False).labels_by_frame()
 
 
 class KittiObject:
@@ -125,7 +96,9 @@ class KittiObject:
         if options.images:
             folder = ImageFolder(options.images)
             paths = [folder.of_stills(each.frame_names or ()) for each in self.recordings]
-            self.recordings = folder.attach(self.recordings, paths, one_camera=not options.camera)
+            self.recordings = attach_images(
+                folder.root, self.recordings, paths, one_camera=not options.camera
+            )
 
     def rewritten(self, verdicts: Sequence[Sequence[Verdict]]) -> dict[Path, str]:
         """The new text of each file, given the verdicts on each recording's frames."""

@@ -1,0 +1,1 @@
+"""MOTChallenge's det.txt, gt.txt and seqinfo.ini."""
