@@ -3,6 +3,8 @@
 Each runs as a whole process, so start-up, reading and writing count. The baseline is a process
 that only imports NumPy. Real time is the length of the drives, up to their last box.
 
+MOT and YOLO files are written from the same boxes as the KITTI rows above them.
+
 With $CTX_IMAGES, it also times `verify --images` beside a process that only decodes those images.
 """
 
@@ -11,6 +13,7 @@ import os
 import statistics
 import sys
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 from bag import COMMAND, HERE, measure
@@ -31,17 +34,53 @@ def seconds_of_drives(folder, fps):
     return sum(frames) / fps
 
 
+def kitti_boxes(file):
+    """Each tracking row's frame, class, left, top, width, height and score."""
+    for fields in map(str.split, file.read_text().splitlines()):
+        x1, y1, x2, y2 = map(float, fields[6:10])
+        yield int(fields[0]), fields[2], x1, y1, x2 - x1, y2 - y1, fields[-1]
+
+
+def as_mot(source, folder):
+    folder.mkdir()
+    for file in source.glob("*.txt"):
+        rows = (
+            f"{frame + 1},-1,{x + 1:g},{y + 1:g},{width:g},{height:g},{score},-1,-1,-1\n"
+            for frame, _, x, y, width, height, score in kitti_boxes(file)
+        )
+        (folder / file.name).write_text("".join(rows))
+    return folder
+
+
+def as_yolo(source, folder, size, names):
+    folder.mkdir()
+    texts = defaultdict(str)
+    for file in source.glob("*.txt"):
+        for frame, name, x, y, width, height, score in kitti_boxes(file):
+            box = (x + width / 2, y + height / 2, width, height)
+            shape = " ".join(f"{value / side:g}" for value, side in zip(box, size * 2, strict=True))
+            texts[f"{file.stem}_{frame + 1}.txt"] += f"{names.index(name)} {shape} {score}\n"
+    for name, text in texts.items():
+        (folder / name).write_text(text)
+    return folder
+
+
 def cases(data, out):
     """Each case's name, its words, and the seconds of recording in it."""
     kitti, mot, voc = data / "kitti-tracking", data / "mot17", data / "voc2007"
     yolox, lidar = kitti / "detections/yolox", kitti / "detections/pointrcnn"
     crowds, camera = mot / "detections/yolox", ["--image-size", "1920x1080", "--fps", "30"]
     coco = [voc / "detections/mobilenet-yolov3_b.json", "--image-info", voc / "instances_b.json"]
+    names = ["Pedestrian", "Car"]
+    yolo = [as_yolo(yolox, out / "yolo", (1242, 375), names), "--class-names", ",".join(names)]
+    yolo += ["--image-size", "1242x375", "--fps", "10"]
     yield "--help", ["--help"], None
     for name, words, length in [
         ("yolox", [yolox], seconds_of_drives(yolox, 10)),
+        ("yolox as YOLO", yolo, seconds_of_drives(yolox, 10)),
         ("pointrcnn", [lidar, "--score-scale", "logit"], seconds_of_drives(lidar, 10)),
         ("mot17", [crowds, *camera], seconds_of_drives(crowds, 30)),
+        ("mot17 as MOT", [as_mot(crowds, out / "mot"), *camera], seconds_of_drives(crowds, 30)),
         ("kitti-object", [data / "kitti-object/detections/frustum"], None),
         ("voc2007", coco, None),
     ]:

@@ -56,7 +56,7 @@ def _column_pattern(column: int) -> re.Pattern[str]:
     """Matches a line, with the column as its group."""
     if column < 0:
         return re.compile(rf".*\s(\S+)(?:\s+\S+){{{-column - 1}}}\s*$")
-    return re.compile(rf"\s*(?:[^\s,]+[\s,]+){{{column}}}([^\s,]+)")
+    return re.compile(rf'[\s"]*(?:[^\s,;"]+[\s,;"]+){{{column}}}([^\s,;"]+)')
 
 
 def txt_files(folder: Path) -> dict[str, Path]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,7 @@ _COLUMNS = {
     True: (*_BOX, "score", "x", "y", "z"),
     False: (*_BOX, "the consider flag", "class", "visibility", "z"),
 }
+_QUOTED = re.compile(r'"([^",;]*)"')
 _SCORE = _FLAG = 6
 _CLASS, _VISIBILITY = 7, 8
 _MOT16_WIDTH = 9  # Of labels. Those of MOT15 have ten columns, and end in world coordinates.
@@ -129,7 +131,7 @@ def read_rows(path: Path, *, scored: bool, length: int | None = None) -> Rows:
     numbers: list[float] = []
     width = least
     for index, line in enumerate(lines):
-        fields = split_row(line)
+        fields = _split_row(line)
         if not fields:
             continue
         if not least <= len(fields) <= len(names):
@@ -161,9 +163,10 @@ def read_rows(path: Path, *, scored: bool, length: int | None = None) -> Rows:
     return rows
 
 
-def split_row(line: str) -> list[str]:
-    """A line's columns. Like the benchmark's evaluator, it takes spaces, and a comma at the end."""
-    return line.rstrip().rstrip(",").split("," if "," in line.strip(", \t\r\n") else None)
+def _split_row(line: str) -> list[str]:
+    """A line's columns, in each dialect of CSV that the benchmark's evaluator takes."""
+    bare = (_QUOTED.sub(r"\1", line) if '"' in line else line).rstrip(",; \t\r\n")
+    return bare.split(";" if ";" in bare else "," if "," in bare else None)
 
 
 def _check_values(rows: Rows, scored: bool, length: int | None) -> None:

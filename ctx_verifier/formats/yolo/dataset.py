@@ -31,6 +31,11 @@ class Split:
     texts: dict[str, Path] = field(default_factory=dict)
     images: dict[str, Path] = field(default_factory=dict)
 
+    @property
+    def stems(self) -> set[str]:
+        """The name of every image that has either file."""
+        return {*self.texts, *self.images}
+
 
 class Description(NamedTuple):
     """What a data.yaml or a classes.txt says. keypoints: how many values follow a pose's box."""
@@ -170,12 +175,9 @@ def listed_splits(path: Path) -> list[Split]:
     values = read_yaml(path)
     splits: dict[Path, Split] = {}
 
-    def split_of(key: str, images: Path) -> Split:
+    def split_of(name: str, images: Path) -> Split:
         folder = _mirrored(images, "images", "labels")
-        if folder not in splits:
-            taken = any(split.name == key for split in splits.values())
-            splits[folder] = Split(f"{key}/{len(splits)}" if taken else key, folder)
-        return splits[folder]
+        return splits.setdefault(folder, Split(name, folder))
 
     for key in _SPLITS:
         entries = values.get(key) or []
@@ -191,7 +193,7 @@ def listed_splits(path: Path) -> list[Split]:
                 texts = _mirrored(found, "images", "labels")
                 below = {each.relative_to(top) for top in (found, texts) for each in _walk(top)}
                 for part in sorted(below):
-                    split = split_of(key, found / part)
+                    split = split_of("/".join([key, *part.parts]), found / part)
                     split.images |= images_in(found / part)
                     split.texts |= row_files(split.folder) if split.folder.is_dir() else {}
     return [split for split in splits.values() if split.texts or split.images]

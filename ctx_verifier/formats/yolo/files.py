@@ -29,6 +29,7 @@ _MIN_UNCLIPPED = 10  # So many such boxes, and a quarter of all, suggest another
 _POSE_SAMPLE = 200  # The rows that are looked at to tell keypoints from outlines.
 _POSE_REACH = 0.6  # Keypoints lie within this share of their box's size from its centre.
 _POSE_FILL = 0.65  # No outline spans this share of that box both ways, yet stays in it.
+_VISIBILITIES = (0, 1, 2)  # The third value of a labelled keypoint.
 _COCO_POSE = _BOX + 17 * 3  # The values of the usual pose.
 
 
@@ -235,10 +236,12 @@ def _likely_pose(rows: Sequence[list[str]]) -> str | None:
     table = np.array([list(map(float, fields[1 : width + 1])) for fields in rows])
     table = table.clip(2 * LOWEST, 2 * HIGHEST)
     tracked = (table[:, -1] % 1 == 0).all() and (table[:, -2] % 1).any()
-    for dimensions in (3, 2):
-        count = (width - tracked - _BOX) // dimensions
+    # A score and an id are less than a keypoint of three values, but not than one of two.
+    for dimensions, count in ((3, (width - _BOX) // 3), (2, (width - tracked - _BOX) // 2)):
         points = table[:, _BOX : _BOX + count * dimensions].reshape(len(table), count, dimensions)
-        if count and np.mean(_are_poses(table[:, :2], table[:, 2:_BOX], points[..., :2])) > 0.5:
+        flagged = dimensions == 3 and count > 2 and np.isin(points[..., -1], _VISIBILITIES).all()
+        centres, sizes = table[:, :2], table[:, 2:_BOX]
+        if flagged or (count and np.mean(_are_poses(centres, sizes, points[..., :2])) > 0.5):
             return f"{count}x{dimensions}"
     return None
 

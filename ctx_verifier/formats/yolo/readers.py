@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -27,10 +28,11 @@ from ctx_verifier.formats.yolo.dataset import (
     splits_in,
 )
 from ctx_verifier.formats.yolo.files import Naming, Rows, read_files
+from ctx_verifier.formats.yolo.pairing import pair_splits
 from ctx_verifier.frames import Camera, Detections, Frame, Verdict
 from ctx_verifier.geometry import ious
 from ctx_verifier.images.files import image_size
-from ctx_verifier.images.folder import ImageFolder, attach_images
+from ctx_verifier.images.folder import ImageFolder, Paths, attach_images
 from ctx_verifier.recordings import Labels, Recording
 
 _NUMBERED = re.compile(r"(.*\D|)(\d{1,12})")
@@ -76,12 +78,15 @@ class YoloFiles:
         self._source, self._options = detections, options
         self._descriptions: list[Path] = []
         self._given_images = ImageFolder(options.images) if options.images else None
-        known = splits_in(labels) if labels else []
+        self._images_of_data_set = cache(_images_of_data_set)
+        splits = [
+            split for split in splits_in(detections) if split.texts or not is_yaml(detections)
+        ]
+        pairs = pair_splits(splits, detections, labels) if labels else [[] for _ in splits]
         runs = [
             run
-            for split in splits_in(detections)
-            if split.texts or not is_yaml(detections)
-            for run in _runs(split.name, self._shots(split, labels, known), options)
+            for split, paired in zip(splits, pairs, strict=True)
+            for run in _runs(split.name, self._shots(split, labels, paired), options)
         ]
         named = _by_name(runs, detections)
         self._runs = [named[name] for name in options.pick(named, detections)]
@@ -105,10 +110,9 @@ class YoloFiles:
             ]
         )
 
-    def _shots(self, split: Split, labels: Path | None, known: list[Split]) -> list[_Shot]:
+    def _shots(self, split: Split, labels: Path | None, paired: list[Split]) -> list[_Shot]:
         """The images of one folder of predictions, with their labels."""
         own = self._description(self._source, split)
-        paired = _paired_splits(split, known, self._source, labels) if labels else []
         theirs = [self._description(labels, each) for each in paired if labels]
         given = self._options.class_names
         stated = read_description(given) if isinstance(given, Path) else None
@@ -118,31 +122,31 @@ class YoloFiles:
 
         found = read_files(list(split.texts.values()), naming, scored=True)
         shots = {stem: _Shot(stem, rows) for stem, rows in zip(split.texts, found, strict=True)}
-        images = {}
-        if (
-            not (split.images or paired)
-            and (described := stated or own)
-            and is_yaml(described.path)
-        ):
-            images = _unique_images(listed_splits(described.path))
         for each, description in zip(paired, theirs, strict=True):
             meaning = self._naming(description) if description else naming
             truth = read_files(list(each.texts.values()), meaning, scored=False)
-            for stem in (*each.texts, *each.images):
+            for stem in each.stems:
                 shots.setdefault(stem, _Shot(stem))
             for stem, rows in zip(each.texts, truth, strict=True):
                 shots[stem].truth = rows
-            images |= each.images
-        images |= split.images
+        ordered = sorted(shots.values(), key=lambda shot: (natural_order(shot.stem), shot.stem))
+        self._find_images(ordered, [split, *paired], stated or own)
+        return ordered
+
+    def _find_images(
+        self, shots: list[_Shot], splits: list[Split], description: Description | None
+    ) -> None:
+        """splits: the predictions' own, then those of their labels."""
+        sources = [split.images for split in splits if split.images]
+        if not sources and description and is_yaml(description.path):
+            sources = [self._images_of_data_set(description.path)]
+        paths: Paths = [next(filter(None, (of.get(s.stem) for of in sources)), None) for s in shots]
         if self._given_images:
-            names = [f"{split.name}/{stem}" for stem in shots]
-            paths = self._given_images.of_stills(names)
-            images = {stem: path for stem, path in zip(shots, paths, strict=True) if path}
-        beside = split.folder.resolve()
-        drawn = images_in(beside.parent) if beside.name == "labels" else {}
-        for stem, shot in shots.items():
-            shot.image, shot.drawn = images.get(stem), drawn.get(stem)
-        return sorted(shots.values(), key=lambda shot: natural_order(shot.stem))
+            paths = self._given_images.of_stills([f"{splits[0].name}/{s.stem}" for s in shots])
+        folder = splits[0].folder.resolve()
+        drawn = images_in(folder.parent) if folder.name == "labels" else {}
+        for shot, path in zip(shots, paths, strict=True):
+            shot.image, shot.drawn = path, drawn.get(shot.stem)
 
     def _description(self, source: Path, split: Split) -> Description | None:
         path = source if is_yaml(source) else find_description(split.folder)
@@ -233,54 +237,10 @@ def _scale(camera: Camera | None, shot: _Shot) -> tuple[int, ...]:
     return (1,) * 4
 
 
-def _paired_splits(split: Split, known: list[Split], detections: Path, labels: Path) -> list[Split]:
-    """The labelled splits that a folder of predictions was made on."""
-    if detections.is_file() and not is_yaml(detections):
-        [stem] = split.texts
-        if labels.is_file() and not is_yaml(labels):  # Two files given by hand are a pair.
-            [only] = known
-            image = dict(zip([stem], only.images.values(), strict=False))
-            return [replace(only, texts={stem: labels}, images=image)]
-        known = [
-            replace(each, texts=_pick(each.texts, stem), images=_pick(each.images, stem))
-            for each in known
-        ]
-    shared = [split.texts.keys() & {*each.texts, *each.images} for each in known]
-    paired = [each for each, stems in zip(known, shared, strict=True) if stems]
-    if not split.texts and len(known) == 1:  # Nothing was detected.
-        return known
-    if not paired:
-        example = next(iter(split.texts.values()), detections)
-        raise InputError(f"{labels}: has no label file or image named like {example}")
-    stems = [stem for each in paired for stem in {*each.texts, *each.images}]
-    if len(stems) > len(set(stems)):
-        paired, both = [each for each in paired if each.name == split.name], paired
-        if len(paired) != 1:
-            raise InputError(
-                f"{labels}: {both[0].name} and {both[1].name} use the same file names; "
-                f"give the folder of one, such as {both[-1].folder}"
-            )
-    labelled = {stem for each in paired for stem in (*each.texts, *each.images)}
-    if strays := [file for stem, file in split.texts.items() if stem not in labelled]:
-        # Of numbered frames, a data set may hold only those that were labelled.
-        if any(each.images for each in paired) and not _NUMBERED.fullmatch(strays[0].stem):
-            raise InputError(f"{labels}: has no label file or image named like {strays[0]}")
-        _log.warning(
-            "%s: has no label file or image for %d of the predictions, such as %s; unless only "
-            "every n-th frame is labelled, their boxes count as false",
-            *(labels, len(strays), strays[0].name),
-        )
-    return paired
-
-
-def _pick(files: dict[str, Path], stem: str) -> dict[str, Path]:
-    return {stem: files[stem]} if stem in files else {}
-
-
-def _unique_images(splits: Sequence[Split]) -> dict[str, Path]:
-    """The images whose name is in one split only."""
+def _images_of_data_set(path: Path) -> dict[str, Path]:
+    """The images of a data.yaml whose name is in one split only."""
     named = defaultdict(list)
-    for split in splits:
+    for split in listed_splits(path):
         for stem, image in split.images.items():
             named[stem].append(image)
     return {stem: images[0] for stem, images in named.items() if len(images) == 1}
