@@ -101,8 +101,9 @@ def _format_of_row(line: str, file_name: str) -> Format | None:
         return None
     if _MOT_START.match(line):
         return "MOT"
-    # The rest have numbers between spaces, and only YOLO's are all fractions but for the ends.
-    if all(yolo.LOWEST < number <= yolo.HIGHEST for number in numbers[1:-1]):
+    # The rest have numbers between spaces. Between its class and its id, a YOLO row has only
+    # fractions and keypoints' flags; the others have pixels, and -1 in unused columns.
+    if all(-1 < number <= 2 for number in numbers[1:-1]):
         return "YOLO"
     if len(line.split()) in _KITTI_WIDTHS:  # Its class is a number.
         return "KITTI"

@@ -21,8 +21,8 @@ from ctx_verifier.formats.rows import TextRows, bad_number, is_finite
 from ctx_verifier.formats.text import read_text
 
 _BOX = 4  # The values of a box. An outline has more.
-# Fractions may leave the image, as an oriented box's corners do. Pixels go much further.
-LOWEST, HIGHEST = -1.0, 2.0
+# Boxes that were not clipped can be several images tall. Pixels go much further.
+_MAX_FRACTION = 10.0
 _MARGIN = 0.02  # Of the image. A box that sticks out by more was not clipped.
 _MIN_UNCLIPPED = 10  # So many such boxes, and a quarter of all, suggest another order of columns.
 
@@ -138,7 +138,7 @@ def _wrong_width(found: int, keypoints: int | None, scored: bool) -> str:
 
 
 def _corners(shape: list[float]) -> tuple[float, float, float, float]:
-    if shape and not LOWEST <= min(shape) <= max(shape) <= HIGHEST:
+    if shape and max(max(shape), -min(shape)) > _MAX_FRACTION:
         raise InputError(
             f"YOLO's coordinates are fractions of the image, not {max(shape, key=abs):g}; "
             "divide pixels by the image's size. MOT rows need commas"
@@ -234,7 +234,7 @@ def _likely_pose(rows: Sequence[list[str]]) -> str | None:
     if 0 <= width - _COCO_POSE <= 2 and len(rows) > 1:
         return "17x3"
     table = np.array([list(map(float, fields[1 : width + 1])) for fields in rows])
-    table = table.clip(2 * LOWEST, 2 * HIGHEST)
+    table = table.clip(-_MAX_FRACTION, _MAX_FRACTION)
     tracked = (table[:, -1] % 1 == 0).all() and (table[:, -2] % 1).any()
     # A score and an id are less than a keypoint of three values, but not than one of two.
     for dimensions, count in ((3, (width - _BOX) // 3), (2, (width - tracked - _BOX) // 2)):
