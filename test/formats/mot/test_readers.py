@@ -1,6 +1,7 @@
 """MOTChallenge's files, read and rewritten."""
 
 import json
+import sys
 
 import pytest
 
@@ -121,6 +122,17 @@ def test_frame_n_has_image_n(tmp_path, images):
     [recording] = read_recordings(path, None, ReadOptions(images=images and tmp_path / images))
     assert [frame.image[0, 0, 0] for frame in recording.frames_with_images()] == [1, 3]
     assert recording.frames[0].camera == Camera(400, 200)
+
+
+def test_without_opencv_a_sequences_own_images_give_only_their_size(tmp_path, monkeypatch, caplog):
+    need("cv2")
+    write_image(tmp_path / "img1/000001.png", 400, 200)
+    write(tmp_path / "det/det.txt", DET)
+    monkeypatch.setitem(sys.modules, "cv2", None)
+    [recording] = read_recordings(tmp_path)
+    assert [frame.camera for frame in recording.frames] == [Camera(400, 200)] * 2
+    assert recording.images is None
+    assert "without OpenCV" in caplog.text
 
 
 @pytest.mark.parametrize(

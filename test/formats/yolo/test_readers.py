@@ -147,6 +147,11 @@ def test_outlines_of_one_length_are_not_taken_for_poses(tmp_path, count):
     assert len(read(write(tmp_path / "a.txt", *rows))[0].frames[0].detections) == 20
 
 
+def test_an_unclipped_box_may_be_taller_than_its_image(tmp_path):
+    [recording] = read(write(tmp_path / "a.txt", "0 0.5 0.5 0.5 3 0.9"))
+    assert recording.frames[0].detections.boxes.tolist() == [[50, -100, 150, 200]]
+
+
 def test_outlines_of_under_three_points_pass_unchanged(capsys, tmp_path):
     specks = "1 0.31\n1 0.5 0.5 0.32\n1 0.5 0.5 0.5 0.501 0.33\n"
     source = write(tmp_path / "a.txt", f"{DIAMOND} 0.9\n", specks)
