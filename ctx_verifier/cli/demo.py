@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,15 +14,16 @@ from ctx_verifier.errors import InputError
 
 if TYPE_CHECKING:
     from ctx_verifier.demo.drives import Drive
-    from ctx_verifier.demo.recorder import Transcript
-    from ctx_verifier.demo.session import Command, FrameCounts, Plan
+    from ctx_verifier.demo.session import Command, Plan
     from ctx_verifier.verifier import Verifier
 
-OUTPUTS = ("demo.mp4", "summary.txt", "detections.txt", "verified.txt")
+OUTPUTS = ("demo.webm", "summary.txt", "detections.txt", "verified.txt")
 # Added to --timeout for the first frame: without and with a detector to download.
 _START_SECONDS, _DOWNLOAD_SECONDS = 30, 600
-# At its default budget the bundled model prunes next to nothing, which would leave nothing to see.
-_GENERATED_STREET_BUDGET = 0.05
+_GENERATED_NOTE = (
+    "The street and its boxes are generated: these figures show no accuracy.\n"
+    "docs/demo.md tells how to play a real clip, or your own camera and detector."
+)
 # The options that are passed on to the player, and to the verifier as parameters.
 _PLAYER_OPTIONS = ("images", "sequences", "image_size", "topic", "camera_topic", "class_names")
 _NODE_OPTIONS = (
@@ -42,7 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         nargs="?",
         metavar="DETECTIONS",
-        help="a KITTI tracking file or folder, or a bag (default: a generated street)",
+        help="a KITTI tracking file or folder, or a bag (default: a real clip if CTX_IMAGES "
+        "names the image sets, else a generated street)",
     )
     add("labels", type=Path, nargs="?", metavar="LABELS", help="KITTI labels, to score the answers")
     add(
@@ -53,7 +56,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="for the video, the summary and the boxes (default: %(default)s)",
     )
-    add("--show", action="store_true", help="also show the overlay in a window")
+    add("--generated", action="store_true", help="play the generated street, even with CTX_IMAGES")
+    add(
+        "--threshold",
+        type=float,
+        default=0.5,
+        metavar="SCORE",
+        help="that raw and verified boxes must pass, from 0 to 1 (default: %(default)g)",
+    )
+    add("--show", action="store_true", help="also show the video in a window")
     add("--rate", type=options.positive, default=1.0, help="a factor on the speed of playing")
     add(
         "--timeout",
@@ -64,7 +75,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add = parser.add_argument_group("camera, in place of DETECTIONS").add_argument
     add("--camera", metavar="SOURCE", help="a device such as 0, a video file or an image folder")
-    add("--detector", metavar="NAME", help="hog (the default), or a Hugging Face detection model")
+    add(
+        "--detector",
+        metavar="NAME",
+        help="hog (the default), a YOLO's .onnx file, or a Hugging Face detection model",
+    )
     add("--min-score", type=float, metavar="SCORE", help="the detector's threshold (default: 0.3)")
     add("--frames", type=int, metavar="N", help="stop after this many (default: at Ctrl-C)")
     options.add_verifier_options(parser)
@@ -74,36 +89,53 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ctx_verifier.atomic import atomic_output
-    from ctx_verifier.demo.drives import open_drive
-    from ctx_verifier.demo.recorder import Transcript
+    from ctx_verifier.demo import summary
+    from ctx_verifier.demo.drives import GENERATED
     from ctx_verifier.demo.session import record
+    from ctx_verifier.demo.tally import Tally
+    from ctx_verifier.demo.transcript import Transcript
     from ctx_verifier.formats.outputs import check_output_file
 
     _check_choices(args)
     footage = Path(args.camera) if args.camera and Path(args.camera).is_file() else None
     for name in OUTPUTS:
         check_output_file(args.output / name, footage, *options.input_paths(args))
-    if (args.detections, args.camera, args.model, args.max_recall_loss) == (None,) * 4:
-        args.max_recall_loss = _GENERATED_STREET_BUDGET
     verifier = options.make_verifier(args)
-    drive = None
-    if args.camera is None:
-        drive = open_drive(args.detections, args.labels, args.images, options.read_options(args))
-    plan = _plan(args, drive)
+    drive = _drive(args) if args.camera is None else None
+    plan = _plan(args, drive, verifier)
+    first, labelled = (drive.numbers.start, drive.labelled) if drive else (0, None)
+    tally = Tally(args.threshold, args.score_scale or verifier.model.score_scale, labelled)
 
     with ExitStack() as stack:
-        video, summary, *boxes = (
-            stack.enter_context(atomic_output(args.output / n)) for n in OUTPUTS
-        )
+        video, text, *boxes = (stack.enter_context(atomic_output(args.output / n)) for n in OUTPUTS)
         sent, kept = (stack.enter_context(path.open("w", encoding="utf-8")) for path in boxes)
-        first, labelled = (drive.numbers.start, drive.labelled) if drive else (0, None)
-        transcript = Transcript(sent, kept, first, labelled)
-        frames = record(plan, transcript, video)
-        text = "\n\n".join(
-            [_counts(args, plan.title, frames, transcript), *_scores(drive, transcript, verifier)]
-        )
-        summary.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
-    print(f"{text}\n\nWrote {', '.join(OUTPUTS)} in {args.output}")
+        frames = record(plan, Transcript(sent, kept, first), tally, video)
+        gist, tables = summary.against_labels(tally, verifier)
+        paragraphs = [
+            summary.counts(plan.title, _model(args), frames, tally),
+            summary.at_threshold(tally),
+            *gist,
+            *([_GENERATED_NOTE] if plan.title == GENERATED else []),
+        ]
+        whole = "\n\n".join(paragraphs + tables) + "\n"
+        text.write_text(whole, encoding="utf-8", errors="backslashreplace")
+    watch = (
+        f"Open {args.output / OUTPUTS[0]} in a browser to see the detector's raw boxes against "
+        f"those\nthat the node published. Beside it are {', '.join(OUTPUTS[1:])}."
+    )
+    print(*paragraphs, watch, sep="\n\n")
+
+
+def _drive(args: argparse.Namespace) -> Drive:
+    """What to play. A real clip that is found goes into `args`, as if it had been asked for."""
+    from ctx_verifier.demo.clips import find_clip
+    from ctx_verifier.demo.drives import open_drive
+
+    clip = None if args.detections or args.images or args.generated else find_clip()
+    if clip:
+        args.detections, args.labels, args.images = clip.detections, clip.labels, clip.images
+    drive = open_drive(args.detections, args.labels, args.images, options.read_options(args))
+    return replace(drive, title=clip.title) if clip else drive
 
 
 def _check_choices(args: argparse.Namespace) -> None:
@@ -112,31 +144,59 @@ def _check_choices(args: argparse.Namespace) -> None:
             raise InputError("--detector, --min-score and --frames go with --camera")
     elif args.detections or args.images:
         raise InputError("--camera takes the place of DETECTIONS and --images")
+    if args.generated and (args.detections or args.camera is not None):
+        raise InputError("--generated takes the place of DETECTIONS and --camera")
+    if not 0 <= args.threshold <= 1:
+        raise InputError(f"--threshold is a probability from 0 to 1, not {args.threshold:g}")
+    if args.camera is not None and (args.network_size or args.network_fit):
+        raise InputError("--camera's detectors give image pixels, and take no --network-size")
     if args.frames is not None and args.frames < 1:
         raise InputError(f"--frames must be 1 or more, not {args.frames}")
     if args.output.exists() and not args.output.is_dir():
         raise InputError(f"{args.output}: is a file, but the output is a folder")
 
 
-def _plan(args: argparse.Namespace, drive: Drive | None) -> Plan:
-    from ctx_verifier.demo.detectors import HOG
+def _plan(args: argparse.Namespace, drive: Drive | None, verifier: Verifier) -> Plan:
+    from ctx_verifier.demo.detectors import HOG, is_onnx
+    from ctx_verifier.demo.drives import IMAGE
     from ctx_verifier.demo.footage import is_device
     from ctx_verifier.demo.session import Plan
     from ctx_verifier.demo.video import open_window
+    from ctx_verifier.formats.bag import BagOptions
+    from ctx_verifier.messages.stream import CameraStream
 
     live, detector = drive is None and is_device(args.camera), args.detector or HOG
+    downloads = detector != HOG and not is_onnx(detector)
+    if is_onnx(detector):
+        _check_class_names(args)
+        detector = Path(detector).name
     window = (args.show or live) and open_window()
     if args.show and not window:
         raise InputError("--show needs a display, and opencv-python in place of its headless build")
+    dialect = options.read_options(args).bag or BagOptions()
     return Plan(
         drive.title if drive else f"camera {Path(args.camera).name} with {detector}",
         _commands(args),
+        CameraStream(dialect.class_names, dialect.network, known_classes=verifier.model.classes),
+        image_topic=drive.image_topic if drive else IMAGE,
+        image_listeners=options.reads_images(verifier) + (drive is None),
         frames=len(drive.numbers) if drive else None,
         timeout=args.timeout,
-        start_timeout=args.timeout + (_START_SECONDS if detector == HOG else _DOWNLOAD_SECONDS),
+        start_timeout=args.timeout + (_DOWNLOAD_SECONDS if downloads else _START_SECONDS),
         window=window,
         progress=options.show_progress(),
     )
+
+
+def _check_class_names(args: argparse.Namespace) -> None:
+    """Boxes with only a number for a class would all pass unjudged."""
+    from ctx_verifier.demo.onnx_file import OnnxFile
+    from ctx_verifier.demo.yolo import class_names_in
+
+    if not (class_names_in(OnnxFile(Path(args.detector).expanduser())) or args.class_names):
+        raise InputError(
+            f"{args.detector}: does not name its classes; give --class-names coco80, voc or a,b,c"
+        )
 
 
 def _commands(args: argparse.Namespace) -> list[Command]:
@@ -155,7 +215,7 @@ def _commands(args: argparse.Namespace) -> list[Command]:
     listeners = f"--listeners={RECORDED_LISTENERS}"
     return [
         verifier,
-        node("detector", listeners, *_options(args, "detector", "min_score")),
+        node("detector", listeners, *_options(args, "detector", "min_score", "class_names")),
         node("camera", f"--source={args.camera}", *paced, *_options(args, "frames")),
     ]
 
@@ -185,31 +245,9 @@ def _parameters(args: argparse.Namespace) -> list[str]:
     return words
 
 
-def _counts(args: argparse.Namespace, title: str, frames: FrameCounts, boxes: Transcript) -> str:
-    loss = args.max_recall_loss
-    budget = (
-        "" if loss is None else f", with a recall budget of {100 * loss:g}% in place of its own"
-    )
-    return (
-        f"Source: {title}\n"
-        f"Model:  {args.model or 'bundled'}{budget}\n"
-        f"Frames: {frames.sent:,} sent, {frames.answered:,} answered, "
-        f"{frames.drawn:,} in the video\n"
-        f"Boxes:  {boxes.boxes:,} sent, {boxes.kept:,} kept, {boxes.rejected:,} rejected"
-    )
-
-
-def _scores(drive: Drive | None, transcript: Transcript, verifier: Verifier) -> list[str]:
-    """The node's answers against the labels, if there are any."""
-    from ctx_verifier.demo.drives import GENERATED
-    from ctx_verifier.evaluation.evaluate import Comparison, evaluate
-    from ctx_verifier.evaluation.tables import caveats, table_text, tables
-
-    if drive is None or drive.labelled is None:
-        return []
-    recordings, verdicts = [drive.labelled], [transcript.verdicts()]
-    comparison = Comparison(recordings, evaluate(recordings, verdicts), verifier, verdicts)
-    paragraphs = [*map(table_text, tables(comparison)[:2]), *caveats(comparison)]
-    if drive.title == GENERATED:
-        paragraphs.append("The scene and its boxes are generated: these figures show no accuracy.")
-    return paragraphs
+def _model(args: argparse.Namespace) -> str:
+    """Its name, and the settings that are not its own."""
+    changed = _options(args, "max_recall_loss", "score_scale")
+    changed += ["--no-history"] * args.no_history + ["--no-appearance"] * args.no_appearance
+    settings = f"with {' '.join(changed)}" if changed else "at its default settings"
+    return f"{args.model or 'bundled'}, {settings}"

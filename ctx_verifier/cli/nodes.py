@@ -57,7 +57,10 @@ def camera() -> int:
 def detector() -> int:
     """Answer each image with a Detection2DArray of the same stamp."""
     parser = argparse.ArgumentParser(prog="detector_node", description=detector.__doc__)
-    parser.add_argument("--detector", default="hog", help="hog, or a Hugging Face model")
+    parser.add_argument(
+        "--detector", default="hog", help="hog, a YOLO's .onnx file, or a Hugging Face model"
+    )
+    parser.add_argument("--class-names", default="", help="an .onnx file's: coco80, voc or a,b,c")
     parser.add_argument("--min-score", type=float, default=0.3, help="the lowest score to publish")
     parser.add_argument("--listeners", type=int, default=1, help="subscribers to wait for")
     environment = os.environ.copy()
@@ -67,8 +70,10 @@ def detector() -> int:
         os.environ.update(environment)
         from ctx_verifier.demo.detectors import load_detector
         from ctx_verifier.demo.nodes import serve_detector
+        from ctx_verifier.messages.dialect import class_table
 
-        serve_detector(load_detector(args.detector, args.min_score), args.listeners, stopped)
+        detect = load_detector(args.detector, args.min_score, class_table(args.class_names))
+        serve_detector(detect, args.listeners, stopped)
 
     return _run(parser, work)
 

@@ -1,12 +1,14 @@
 """Small detectors to put in front of the verifier when there is no other."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from pathlib import Path
 
 import cv2
 import numpy as np
 from scipy.special import expit
 
 from ctx_verifier.arrays import Pixels
+from ctx_verifier.demo.yolo import YoloDetector
 from ctx_verifier.errors import InputError
 from ctx_verifier.frames import Detections
 
@@ -16,8 +18,19 @@ Detector = Callable[[Pixels], Detections]
 HOG = "hog"
 
 
-def load_detector(name: str, min_score: float) -> Detector:
-    """`hog`, or a Hugging Face object detection model by its name or folder."""
+def is_onnx(name: str) -> bool:
+    """Whether a detector's name is that of an ONNX file."""
+    return name.lower().endswith(".onnx")
+
+
+def load_detector(
+    name: str, min_score: float, class_names: Mapping[int, str] | None = None
+) -> Detector:
+    """`hog`, a Hugging Face model's name or folder, or a YOLO's ONNX file with `class_names`."""
+    if is_onnx(name):
+        return YoloDetector(Path(name).expanduser(), min_score, class_names or {})
+    if name.lower().endswith((".pt", ".pth", ".engine", ".weights")):
+        raise InputError(f"{name}: export the detector to an .onnx file, and give that")
     return HogDetector(min_score) if name == HOG else HuggingFaceDetector(name, min_score)
 
 

@@ -14,7 +14,8 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from vision_msgs.msg import Detection2DArray, LabelInfo
 
 from ctx_verifier.arrays import Pixels
-from ctx_verifier.demo.street import street_actors, street_recording
+from ctx_verifier.demo.street import street_actors
+from ctx_verifier.demo.street_detector import detected_street
 from ctx_verifier.demo.street_picture import paint
 from ctx_verifier.errors import InputError
 from ctx_verifier.formats.bag import BagOptions, bag_name, is_bag
@@ -42,6 +43,11 @@ TYPES = {
 GENERATED = "generated street, not real data"
 _GREY = 64  # of the image under boxes that have none
 _IMAGE_WAIT_SECONDS = 0.5  # of a bag's time, for which detections are held for their image
+
+
+def stamp_at(seconds: float) -> int:
+    """In nanoseconds, and never 0: that is an empty stamp, for which the node takes no image."""
+    return max(round(seconds * NANOSECONDS), 1)
 
 
 def camera_messages(pixels: Pixels, stamp_ns: int, frame_id: str = FRAME_ID) -> dict[str, Any]:
@@ -90,7 +96,7 @@ def open_drive(
 
 
 def _generated() -> Drive:
-    recording, actors = street_recording(), street_actors()
+    recording, actors = detected_street(), street_actors()
 
     def events() -> Iterator[Event]:
         for frame in recording.frames:
@@ -123,7 +129,7 @@ def _kitti(path: Path, labels: Path | None, images: Path | None, options: ReadOp
 
 def _events(frame: Frame, pixels: Pixels, image_frame_id: str) -> Iterator[Event]:
     seconds = frame.stamp or 0
-    stamp_ns = round(seconds * NANOSECONDS)
+    stamp_ns = stamp_at(seconds)
     for topic, message in camera_messages(pixels, stamp_ns, image_frame_id).items():
         yield Event(seconds, topic, message)
     yield Event(seconds, DETECTIONS, DEFAULT_CODEC.encode(frame.detections, stamp_ns, FRAME_ID))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
+import cv2
 import rclpy
 from rclpy.duration import Duration
 from rclpy.qos import DurabilityPolicy, QoSProfile
@@ -22,10 +23,11 @@ from ctx_verifier.demo.drives import (
     TYPES,
     Drive,
     camera_messages,
+    stamp_at,
 )
 from ctx_verifier.demo.footage import is_device, read_footage
 from ctx_verifier.images.decode import MessageDecoder
-from ctx_verifier.messages.codec import NANOSECONDS, stamp_of
+from ctx_verifier.messages.codec import stamp_of
 from ctx_verifier.messages.stream import DEFAULT_CODEC
 from ctx_verifier.ros.main import Stopped, StoppedError
 from ctx_verifier.ros.subscriptions import RELIABLE
@@ -40,6 +42,7 @@ _LONGEST_PAUSE = 2.0  # seconds between frames, when keeping in step
 
 # When recorded, the verifier's two subscriptions and the recorder take the detections.
 RECORDED_LISTENERS = 3
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 class Pace(NamedTuple):
@@ -80,14 +83,14 @@ def play_camera(source: str, fps: float, frames: int | None, pace: Pace, stopped
     first = next(footage)  # a bad source fails now, not after the detector has loaded
     if not live:
         footage = chain([first], footage)
-    # The detector takes the images; when recorded, so does the verifier, to draw on them.
+    # The detector takes the images; when recorded, so does the recorder, to draw on them.
     listeners, answers = ({IMAGE: 2}, RECORDED) if pace.recorded else ({IMAGE: 1}, DETECTIONS)
     playback = Playback("camera", listeners, answers, pace.rate, stopped)
     while True:
         for seconds, pixels in islice(footage, frames):
             if not live:
                 playback.keep_time(seconds)
-            for topic, message in camera_messages(pixels, round(seconds * NANOSECONDS)).items():
+            for topic, message in camera_messages(pixels, stamp_at(seconds)).items():
                 playback.publish(topic, message, is_frame=topic == IMAGE)
             playback.wait_for_answer()  # before the next image is taken, so that it is fresh
         if live or not pace.loop:
@@ -99,6 +102,7 @@ def play_camera(source: str, fps: float, frames: int | None, pace: Pace, stopped
 def serve_detector(detect: Detector, listeners: int, stopped: Stopped) -> None:
     """The detector: answers each image with detections of its stamp, once it has `listeners`."""
     decoder = MessageDecoder()
+    cv2.setNumThreads(-1)  # the decoder takes one core, but a network may use them all
 
     def answer(image: Any) -> None:
         found = detect(decoder.pixels(image))
@@ -130,10 +134,9 @@ class Playback:
     ) -> None:
         self._node = node = rclpy.create_node(name)
         self._in_step, self._rate, self._stopped = answers is not None, rate, stopped
-        latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         self._publishers = {
             topic: node.create_publisher(
-                TYPES[topic], topic, latched if topic == LABEL_INFO else _DEPTH
+                TYPES[topic], topic, LATCHED if topic == LABEL_INFO else _DEPTH
             )
             for topic in {*listeners, CAMERA_INFO, LABEL_INFO}
         }

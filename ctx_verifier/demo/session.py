@@ -21,10 +21,13 @@ import rclpy
 from rclpy.signals import SignalHandlerOptions
 from tqdm import tqdm
 
-from ctx_verifier.arrays import Pixels
-from ctx_verifier.demo.recorder import DIAGNOSTICS, Recorder, Transcript
-from ctx_verifier.demo.video import Video, show, with_banner
+from ctx_verifier.demo.panels import draw_comparison
+from ctx_verifier.demo.recorder import DIAGNOSTICS, Recorder, Shot
+from ctx_verifier.demo.tally import Tally
+from ctx_verifier.demo.transcript import Transcript
+from ctx_verifier.demo.video import Video, show
 from ctx_verifier.errors import InputError
+from ctx_verifier.messages.stream import CameraStream
 from ctx_verifier.ros.main import isolate, profile_variable
 
 _GRACE_SECONDS = 3.0  # for a process to end before it is killed
@@ -97,12 +100,17 @@ class Plan:
     """What to run.
 
     commands: the verifier, then any detector, then the source.
+    stream: reads the detections as the verifier does.
+    image_listeners: how many of the commands take the images on `image_topic`.
     frames: how many will be played; None for a camera, which the user may stop at any time.
     timeout, start_timeout: the seconds that a frame, and the first frame, may take.
     """
 
     title: str
     commands: Sequence[Command]
+    stream: CameraStream
+    image_topic: str
+    image_listeners: int
     frames: int | None
     timeout: float
     start_timeout: float
@@ -118,15 +126,18 @@ class FrameCounts(NamedTuple):
     drawn: int
 
 
-def record(plan: Plan, transcript: Transcript, video_path: Path) -> FrameCounts:
-    """Run the plan, writing its boxes to the transcript and its overlay to a video."""
+def record(plan: Plan, transcript: Transcript, tally: Tally, video_path: Path) -> FrameCounts:
+    """Run the plan, handing its boxes to the transcript and the tally, and draw them in a video."""
     video = Video(video_path)
     with ExitStack() as stack:
         stops = stack.enter_context(_stop_requests())
 
-        def draw(overlay: Pixels, stamp: float) -> None:
-            picture = with_banner(overlay, plan.title)
-            video.add(picture, stamp)
+        def draw(shot: Shot) -> None:
+            sides = tally.add(shot.verdict)
+            picture = draw_comparison(
+                shot.image, shot.camera, shot.verdict, sides, tally, plan.title
+            )
+            video.add(picture, shot.seconds)
             if plan.window and not show(picture):
                 stops.append(signal.SIGINT)
 
@@ -138,16 +149,17 @@ def record(plan: Plan, transcript: Transcript, video_path: Path) -> FrameCounts:
         children = [stack.enter_context(closing(Child(each, apart))) for each in plan.commands]
         rclpy.init(args=apart, signal_handler_options=SignalHandlerOptions.NO)
         stack.callback(rclpy.shutdown)
-        image_listeners = len(children) - 1  # all but the source
-        recorder = stack.enter_context(closing(Recorder(transcript.add, draw, image_listeners)))
+        recorder = Recorder(
+            transcript, draw, plan.stream, plan.image_topic, plan.image_listeners + 1
+        )
+        stack.callback(recorder.close)
         _watch(plan, children, recorder, lambda: bool(stops))
         recorder.await_diagnostics()
 
     if stops and (plan.frames is not None or not video.frames):
         raise KeyboardInterrupt
     if not video.frames:
-        cause = "; ".join(recorder.problems) or "no image came"
-        raise InputError(f"the verifier drew no overlay: {cause}")
+        raise InputError("; ".join(["the source sent no frame", *recorder.problems]))
     video.close()
     for problem in recorder.problems:
         _log.warning("%s", problem)
@@ -155,7 +167,7 @@ def record(plan: Plan, transcript: Transcript, video_path: Path) -> FrameCounts:
 
 
 def _make_room_for_images() -> None:
-    """With Fast DDS's default buffers, some images come too late to be drawn on.
+    """With Fast DDS's default buffers, some images come too late for the verifier.
 
     The profile is in the checkout or the install prefix. It does not fit in Docker's /dev/shm.
     """

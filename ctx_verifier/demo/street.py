@@ -1,7 +1,8 @@
-"""A generated drive down a street, and what an imperfect detector would report on it.
+"""A generated drive down a street: its cars and people, their labels, and plain boxes on them.
 
 It shows the verifier at work and proves nothing about it. The camera is KITTI's. Positions are in
-metres: x to the right, y up from the road, z along the street.
+metres: x to the right, y up from the road, z along the street. The plain boxes are easy to learn
+from a few frames, as tests need. The demo plays the lifelike ones of `street_detector`.
 """
 
 from dataclasses import dataclass

@@ -14,7 +14,7 @@ import cv2
 
 from ctx_verifier.demo.detectors import load_detector
 from ctx_verifier.demo.footage import is_device, read_footage
-from ctx_verifier.demo.video import Video, with_banner
+from ctx_verifier.demo.video import Video
 from ctx_verifier.errors import InputError
 from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.geometry import ious
@@ -37,11 +37,11 @@ def test_a_folder_plays_in_the_order_of_its_numbers(tmp_path):
 
 @pytest.mark.parametrize("count", [2, 9])
 def test_a_video_keeps_every_frame_and_the_rate_of_its_stamps(tmp_path, count):
-    video = Video(tmp_path / "a b.mp4")
+    video = Video(tmp_path / "a b.webm")
     for index in range(count):
         video.add(grey(25 * index, (49, 65) if index < 7 else (30, 30)), 100 + index / 25)
     video.close()
-    times, images = zip(*read_footage(str(tmp_path / "a b.mp4"), 1), strict=True)
+    times, images = zip(*read_footage(str(tmp_path / "a b.webm"), 1), strict=True)
     assert times == pytest.approx(np.arange(count) / 25)
     assert [image.mean() for image in images] == pytest.approx(25 * np.arange(count), abs=5)
     assert {image.shape for image in images} == {(48, 64, 3)}
@@ -57,10 +57,10 @@ def test_footage_that_cannot_be_read_is_named(tmp_path, name, cause):
 
 
 def test_a_device_is_timed_by_the_clock_and_its_loss_is_an_error(tmp_path, monkeypatch):
-    video = Video(tmp_path / "device.mp4")
+    video = Video(tmp_path / "device.webm")
     video.add(grey(100), 0)
     video.close()
-    capture = cv2.VideoCapture(str(tmp_path / "device.mp4"))
+    capture = cv2.VideoCapture(str(tmp_path / "device.webm"))
     monkeypatch.setattr(cv2, "VideoCapture", {2: capture}.__getitem__)
     footage, before = read_footage("2", 10), time.time()
     stamp, image = next(footage)
@@ -73,12 +73,6 @@ def test_a_device_is_timed_by_the_clock_and_its_loss_is_an_error(tmp_path, monke
 def test_a_kitti_sequence_folder_is_not_a_camera_number():
     assert is_device("0")
     assert not is_device("0000")
-
-
-def test_the_banner_leaves_the_image_whole():
-    picture = with_banner(grey(200, (40, 600)), "Straße")
-    assert np.array_equal(picture[-40:], grey(200, (40, 600)))
-    assert picture[:-40].max() > 200
 
 
 @needs_hog

@@ -1,5 +1,6 @@
 """`ctx-verifier demo` as users run it: separate processes over real DDS."""
 
+import json
 import re
 import signal
 import subprocess
@@ -20,6 +21,7 @@ import cv2
 import psutil
 
 from ctx_verifier import Detections
+from ctx_verifier.demo.panels import GAINED, WIDTH, WRONG
 from ctx_verifier.demo.street import street_recording
 from ctx_verifier.formats.bag import BagOptions
 from ctx_verifier.formats.read_options import ReadOptions
@@ -28,9 +30,15 @@ from ctx_verifier.images.overlay import KEPT, REJECTED
 from ctx_verifier.messages import cdr
 from support.commands import refuse, snapshot, succeed, write_streets
 from support.kitti_files import tracking_row, write
+from support.onnx import write_detector
 
 GREEN = np.full((375, 1242, 3), (0, 160, 0), dtype=np.uint8)
 PATIENCE = 180  # only ever spent by a failing test
+
+
+@pytest.fixture(autouse=True)
+def _no_image_sets(monkeypatch):
+    monkeypatch.delenv("CTX_IMAGES", raising=False)
 
 
 @contextmanager
@@ -65,7 +73,7 @@ def playing(tmp_path):
     mapped = set()
 
     def children_of(process):
-        drafts = "demo_output/.partial-*/*.mp4"
+        drafts = "demo_output/.partial-*/*.webm"
         until(lambda: list(tmp_path.glob(drafts)) or process.poll() is not None)
         parent = psutil.Process(process.pid)
         children = parent.children(recursive=True)
@@ -95,9 +103,14 @@ def video_frames(path):
         yield read[1]
 
 
-def shows(frame, colour):
-    under_banner = frame[40:].astype(int)
-    return np.count_nonzero(np.abs(under_banner - colour).max(axis=2) < 30) > 200
+def panels(frame):
+    """The raw and the verified picture of a camera like KITTI's, without the text."""
+    height = (len(frame) - 5 * 26) // 2
+    return frame[52 : 52 + height], frame[78 + height : 78 + 2 * height]
+
+
+def shows(panel, colour):
+    return np.count_nonzero(np.abs(panel.astype(int) - colour).max(axis=2) < 30) > 200
 
 
 def assert_same_boxes(first, second):
@@ -111,15 +124,39 @@ def assert_same_boxes(first, second):
 def test_with_no_arguments_it_plays_a_street_that_is_labelled_as_generated(tmp_path):
     out, _ = demo(tmp_path, "--rate", 100)
     summary = (tmp_path / "demo_output/summary.txt").read_text()
-    assert out.startswith(summary)
-    assert "generated street, not real data" in summary
-    assert "100 sent, 100 answered" in summary
-    assert "recall budget of 5%" in summary
-    frames = list(video_frames(tmp_path / "demo_output/demo.mp4"))
-    assert f"{len(frames)} in the video" in summary
-    assert len(frames) > 90
-    assert all(shows(frame, KEPT) for frame in frames[::10])
-    assert any(shows(frame, REJECTED) for frame in frames)
+    gist, _, last = out.rpartition("\n\n")
+    assert summary.startswith(gist)
+    assert "demo_output/demo.webm" in last
+    assert len(out.splitlines()) < 25
+    assert "generated street, not real data" in gist
+    assert "show no accuracy" in gist
+    assert "100 sent, 100 answered, 100 in the video" in gist
+    assert "bundled, at its default settings" in gist
+    assert "(recall budget 1%)" in summary
+    frames = list(video_frames(tmp_path / "demo_output/demo.webm"))
+    assert len(frames) == 100
+    raw, verified = zip(*map(panels, frames[::4]), strict=True)
+    assert all(shows(panel, KEPT) for panel in raw + verified)
+    assert any(shows(panel, WRONG) for panel in raw)
+    for colour in (GAINED, REJECTED):
+        assert any(shows(panel, colour) for panel in verified)
+        assert not any(shows(panel, colour) for panel in raw)
+
+
+def test_given_the_image_sets_it_plays_and_credits_a_real_clip(tmp_path, data, monkeypatch):
+    kitti, clips = data / "kitti-tracking", tmp_path / "sets/kitti-clips"
+    for source, copy in (("detections/yolox", "detections/yolox-nano"), ("label_02", "label_02")):
+        rows = (kitti / source / "0001.txt").read_text().splitlines(True)
+        (clips / copy).mkdir(parents=True)
+        write(clips / copy / "0001.txt", *(row for row in rows if int(row.split()[0]) <= 30))
+    (clips / "image_02").symlink_to(kitti / "image_02")
+    monkeypatch.setenv("CTX_IMAGES", str(clips.parent))
+    out, _ = demo(tmp_path, "--rate", 100)
+    assert "KITTI sequence 0001" in out
+    assert "Geiger, Lenz and Urtasun" in out
+    assert "31 sent, 31 answered" in out
+    assert "generated" not in out
+    assert "generated street" in demo(tmp_path, "--generated", "--rate", 100)[0]
 
 
 def test_a_real_drive_over_dds_equals_verify(tmp_path, data, capsys):
@@ -135,11 +172,21 @@ def test_a_real_drive_over_dds_equals_verify(tmp_path, data, capsys):
     assert " 0 rejected" not in out
     assert_same_boxes(tmp_path / "demo_output/detections.txt", yolox / "0000.txt")
     assert_same_boxes(tmp_path / "demo_output/verified.txt", tmp_path / "offline.txt")
-    tables = succeed(capsys, "evaluate", *drive, model).out.split("\n\n")[1:3]
-    assert "\n\n".join(tables) in out
-    *_, last = video_frames(tmp_path / "demo_output/demo.mp4")
+    tables = succeed(capsys, "evaluate", *drive, model).out.split("\n\n")[1:5]
+    assert "\n\n".join(tables) in (tmp_path / "demo_output/summary.txt").read_text()
+    for side, name in (("raw", "detections.txt"), ("verified", "verified.txt")):
+        rows = (tmp_path / "demo_output" / name).read_text().splitlines(True)
+        passing = write(tmp_path / "0000.txt", *(r for r in rows if float(r.split()[-1]) >= 0.5))
+        classes = json.loads(succeed(capsys, "evaluate", passing, labels, "--json").out)["classes"]
+        true, false = (
+            sum(each["raw"][key] for each in classes.values())
+            for key in ("true_boxes", "false_boxes")
+        )
+        assert re.search(rf"^{side} +0.5 +{true} +{false}$", out, re.MULTILINE)
+    *_, last = video_frames(tmp_path / "demo_output/demo.webm")
     photo = cv2.imread(str(kitti / "image_02/0000/000153.jpg"))
-    assert np.median(cv2.absdiff(last[-374:], photo[:374])) < 6
+    for panel in panels(last):
+        assert np.median(cv2.absdiff(panel, cv2.resize(photo, (WIDTH, len(panel))))) < 6
 
 
 def test_a_bag_with_no_images_equals_verify(tmp_path, capsys):
@@ -149,7 +196,7 @@ def test_a_bag_with_no_images_equals_verify(tmp_path, capsys):
     succeed(capsys, "verify", found / "0000.txt", "-o", tmp_path / "offline.txt")
     out, _ = demo(tmp_path, "0000", labels, "--rate", 100)
     assert "15 sent, 15 answered" in out
-    assert "Pruning" in out
+    assert "objects found" in out
     assert_same_boxes(tmp_path / "demo_output/verified.txt", tmp_path / "offline.txt")
 
 
@@ -179,8 +226,8 @@ def test_a_bag_with_compressed_images_and_late_class_names_equals_verify(tmp_pat
     expected = np.concatenate([frame.detections.scores for frame in offline.frames])
     assert scores == pytest.approx(expected)
     assert "--class-names" not in err
-    *_, last = video_frames(tmp_path / "demo_output/demo.mp4")
-    assert shows(last, GREEN[0, 0])
+    *_, last = video_frames(tmp_path / "demo_output/demo.webm")
+    assert all(shows(panel, GREEN[0, 0]) for panel in panels(last))
 
 
 def test_a_bag_with_damaged_messages_and_no_images_plays_to_its_end(tmp_path):
@@ -220,6 +267,20 @@ def test_the_camera_chain_gives_what_the_detector_and_verify_give(tmp_path, data
     np.testing.assert_allclose(kept, offline, atol=0.01)  # the file's boxes are rounded
 
 
+def test_a_yolo_file_is_the_cameras_detector(tmp_path):
+    (tmp_path / "frames").mkdir()
+    for number in range(3):
+        cv2.imwrite(str(tmp_path / f"frames/{number}.png"), GREEN[:128, :192])
+    boxes = [[[10, 20, 50, 60, 0.75, 2], [60, 10, 70, 40, 0.375, 0]]]
+    write_detector(tmp_path / "my model.onnx", boxes)
+    words = ["--camera", "frames", "--detector", "my model.onnx", "--class-names", "coco80"]
+    out, _ = demo(tmp_path, *words, "--no-appearance")
+    assert "with my model.onnx" in out
+    assert "passes 3 raw boxes" in out
+    row = (tmp_path / "demo_output/detections.txt").read_text().splitlines()[0].split()
+    assert (row[2], *map(float, row[6:10]), float(row[-1])) == ("car", 20, 40, 100, 120, 0.75)
+
+
 def test_ctrl_c_ends_a_camera_and_keeps_its_video(tmp_path, playing):
     film = cv2.VideoWriter(str(tmp_path / "-1.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 20, (64, 48))
     for _ in range(5000):
@@ -230,7 +291,7 @@ def test_ctrl_c_ends_a_camera_and_keeps_its_video(tmp_path, playing):
         process.send_signal(signal.SIGINT)
         out, err = process.communicate(timeout=PATIENCE)
     assert process.returncode == 0, err
-    assert f"{len(list(video_frames(tmp_path / 'demo_output/demo.mp4')))} in the video" in out
+    assert f"{len(list(video_frames(tmp_path / 'demo_output/demo.webm')))} in the video" in out
     all_end(children)
 
 
@@ -284,12 +345,18 @@ def test_a_childs_own_error_is_the_line(tmp_path):
         (["--detector", "hog"], "go with --camera"),
         (["found", "--camera", "film.mp4"], "takes the place of"),
         (["--camera", "film.mp4", "--frames", "0"], "1 or more"),
+        (["--generated", "found"], "takes the place of"),
+        (["--threshold", "50"], "from 0 to 1"),
+        (["--camera", "film.mp4", "--detector", "gone.onnx"], "gone.onnx: cannot be read"),
+        (["--camera", "film.mp4", "--detector", "nameless.onnx"], "give --class-names"),
+        (["--camera", "film.mp4", "--network-size", "640x640"], "give image pixels"),
         (["--show"], "needs a display"),
     ],
 )
 def test_bad_input_is_refused_before_anything_starts(tmp_path, monkeypatch, capsys, words, cause):
     write_streets(tmp_path, frames=3)
     write(tmp_path / "detections.txt", tracking_row(score=0.5))
+    write_detector(tmp_path / "nameless.onnx", np.zeros((1, 3, 6)))
     monkeypatch.chdir(tmp_path)
     for display in ("DISPLAY", "WAYLAND_DISPLAY"):
         monkeypatch.delenv(display, raising=False)
