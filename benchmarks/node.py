@@ -16,19 +16,18 @@ from pathlib import Path
 import numpy as np
 from node_images import CASES, compare_with_images
 from node_rig import FPS, VERIFIER, Client, crowd, megabytes, parser_for, private_node, started
-
-from ctx_verifier.messages import cdr
+from node_types import TYPES, encoded, stamped
 
 HERE = Path(__file__).resolve().parent
 TARGETS = {10: 1.0, 30: 0.5, None: 0.5}  # boxes kept (None: all), and the share of the peer's time
 WARM_UP = 30
 
 
-def stream(frames, boxes, count):
+def stream(kind, frames, boxes, count):
     """`count` messages with each frame's best boxes, played to and fro so that time runs on."""
     best = [frame.select(np.argsort(-frame.scores, kind="stable")[:boxes]) for frame in frames]
     best = ((best + best[::-1]) * (1 + count // len(best)))[:count]
-    messages = [cdr.encode(d, round((1 + i / FPS) * 1e9), "camera") for i, d in enumerate(best)]
+    messages = [stamped(encoded(kind, d), round((1 + i / FPS) * 1e9)) for i, d in enumerate(best)]
     return messages, np.mean([len(detections) for detections in best])
 
 
@@ -47,7 +46,7 @@ def compare(clients, frames, count, rate):
     print(f"\n| Boxes, {rate} Hz at most | Node, ms | Peer, ms | Ratio | Target | p99 / median |")
     print("|---|---|---|---|---|---|")
     for boxes, target in TARGETS.items():
-        messages, mean = stream(frames, boxes, count)
+        messages, mean = stream(clients[0].kind, frames, boxes, count)
         times = latencies(clients, messages, rate)
         ours, peer = np.median(times, axis=1)
         tail = np.percentile(times[0], 99) / ours
@@ -81,13 +80,13 @@ def start_up():
 
 
 def without_images(node, peer, frames, count):
-    seconds, ours = np.median([start_up() for _ in range(5)]), Client(node, "/ours")
+    seconds, ours = np.median([start_up() for _ in range(5)]), Client(node, "/ours", peer.kind)
     with started(VERIFIER, "/ours") as process:
         ours.connect()
         time.sleep(0.5)
         for rate in (FPS, 1000):
             compare([ours, peer], frames, count, rate)
-        cores = cores_used(process, ours, stream(frames, None, 2000)[0])
+        cores = cores_used(process, ours, stream(peer.kind, frames, None, 1000)[0])
         print(
             f"\nUp in {seconds:.2f} s; {cores:.2f} cores at full load; {megabytes(process):.0f} MB"
         )
@@ -98,6 +97,7 @@ def main():
     parser.add_argument("--frames", type=int, default=600, help="frames timed at each size")
     parser.add_argument("--sequence", default="0002", help="the MOT17 sequence")
     parser.add_argument("--images", type=Path, default=os.environ.get("CTX_IMAGES"))
+    parser.add_argument("--type", choices=TYPES, default="vision_msgs", help="must be installed")
     parser.add_argument("--only", choices=["boxes", "images"], help="one of the two parts")
     rows = range(len(CASES))
     parser.add_argument("--rows", type=int, nargs="+", choices=rows, default=rows, help="of images")
@@ -107,10 +107,12 @@ def main():
     with private_node() as node:
         os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
         # Killed, as rclpy's own handler of SIGTERM sometimes hangs or raises.
-        with started([str(HERE / "node_peer.py"), "--ros-args"], "/peer", signal.SIGKILL):
+        with started(
+            [str(HERE / "node_peer.py"), args.type, "--ros-args"], "/peer", signal.SIGKILL
+        ):
             for pool in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):  # the node must limit these
                 del os.environ[pool]
-            peer = Client(node, "/peer")
+            peer = Client(node, "/peer", args.type)
             peer.connect()
             if args.only != "images":
                 without_images(node, peer, crowd(args.data, args.sequence), args.frames + WARM_UP)

@@ -19,12 +19,12 @@ from node_rig import (
     to_and_fro,
     verifier_for,
 )
+from node_types import encoded, stamped
 from sensor_msgs.msg import Image
 
 from ctx_verifier import Camera, Detections
 from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.frames import KITTI_CAMERA
-from ctx_verifier.messages import cdr
 
 SEQUENCE = "0001"
 FULL_HD = Camera(1920, 1080)
@@ -52,10 +52,10 @@ CASES = [
 ]
 
 
-def boxes_of(clips, case):
+def boxes_of(clips, detector, camera, sequence=SEQUENCE):
     """The detections of each picture, scaled as the pictures are."""
-    (recording,) = read_recordings(clips / "detections" / case.detector / f"{SEQUENCE}.txt")
-    zoom = [case.camera.width / KITTI_CAMERA.width, case.camera.height / KITTI_CAMERA.height] * 2
+    (recording,) = read_recordings(clips / "detections" / detector / f"{sequence}.txt")
+    zoom = [camera.width / KITTI_CAMERA.width, camera.height / KITTI_CAMERA.height] * 2
     frames = [Detections([], [], [])] * PICTURES
     for name, frame in zip(recording.frame_names, recording.frames, strict=True):
         if int(name) < PICTURES:
@@ -64,11 +64,11 @@ def boxes_of(clips, case):
     return frames
 
 
-def play(clients, frames, count, fastest):
+def play(clients, messages, count, fastest):
     """(clients, frames) milliseconds, for detections that follow the camera's next images."""
     first, times = int(time.monotonic() * FPS) + 1, []
     for number in range(first, first + count):
-        data = cdr.encode(frames[to_and_fro(number)], stamp_ns(number), "camera")
+        data = stamped(messages[to_and_fro(number)], stamp_ns(number))
         phase = abs(number % SWEEP / SWEEP * 2 - 1)
         for turn, client in enumerate(clients):
             due = fastest + (number + phase + turn / len(clients)) / FPS
@@ -89,8 +89,10 @@ def frames_with_image(reports):
     return next(int(p.value) for p in taken[0].status[0].values if p.key == "frames_with_image")
 
 
-def megabytes_together(process, child):
+def megabytes_together(process, child=None):
     """Every page of both once: the node's, the child's own, and all the shared images."""
+    if child is None:
+        return megabytes(process)
     ring = next(
         link.stat().st_blocks * 512
         for link in Path(f"/proc/{process.pid}/fd").iterdir()
@@ -103,15 +105,17 @@ def megabytes_together(process, child):
 
 
 def measure(node, peer, clips, case, count, namespace):
-    frames, size = boxes_of(clips, case), [str(case.camera.width), str(case.camera.height)]
+    frames = boxes_of(clips, case.detector, case.camera)
+    messages = [encoded(peer.kind, frame, "camera0") for frame in frames]
+    size = [str(case.camera.width), str(case.camera.height)]
     fastest = 0.2 - 1 / FPS if case.extra == "200 ms detector" else FASTEST_DETECTOR
     script = str(Path(__file__).with_name("node_camera.py"))
-    camera = [script, str(clips / "image_02" / SEQUENCE), *size, case.kind, "--ros-args"]
+    camera = [script, case.kind, *size, str(clips / "image_02" / SEQUENCE), "--ros-args"]
     with ExitStack() as stack:
         stack.enter_context(started(camera, namespace, signal.SIGINT))
         verifier = [*verifier_for(case.camera), "-r", "/diagnostics:=diagnostics"]
         process = stack.enter_context(started(verifier, namespace))
-        ours = Client(node, namespace)
+        ours = Client(node, namespace, peer.kind)
         reports = node.create_subscription(DiagnosticArray, f"{namespace}/diagnostics", print, 99)
         if case.extra == "overlay":
             overlay = node.create_subscription(Image, f"{namespace}/ctx_verifier/image", print, 1)
@@ -121,7 +125,7 @@ def measure(node, peer, clips, case, count, namespace):
         while not (before := frames_with_image(reports)):
             if time.monotonic() > deadline:
                 raise TimeoutError("no frame has had its image")
-            play([ours, peer], frames, FPS, fastest)
+            play([ours, peer], messages, FPS, fastest)
         (child,) = process.children()
         if case.extra == "one core":
             core = process.cpu_affinity()[-1:]
@@ -132,7 +136,7 @@ def measure(node, peer, clips, case, count, namespace):
             return sum(process.cpu_times()[:2] + child.cpu_times()[:2])
 
         spent, start = cpu(), time.monotonic()
-        times = play([ours, peer], frames, count, fastest)
+        times = play([ours, peer], messages, count, fastest)
         cores = (cpu() - spent) / (time.monotonic() - start)
         share = (frames_with_image(reports) - before) / count
         memory = megabytes_together(process, child), megabytes(process) + megabytes(child)

@@ -11,12 +11,13 @@ from pathlib import Path
 
 import psutil
 import rclpy
+from node_types import TYPES
 from rclpy.impl.implementation_singleton import rclpy_implementation
-from vision_msgs.msg import Detection2DArray
 
 from ctx_verifier.formats.read_options import ReadOptions
 from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.frames import Camera
+from ctx_verifier.messages.layout import installed_class
 from ctx_verifier.ros.main import isolate
 
 FPS = 30
@@ -32,13 +33,13 @@ def verifier_for(camera):
 VERIFIER = verifier_for(Camera(1920, 1080))
 
 
-def to_and_fro(number):
+def to_and_fro(number, pictures=PICTURES):
     """The picture of a frame, so that time runs on without a cut."""
-    return abs((number + PICTURES - 1) % (2 * PICTURES - 2) - PICTURES + 1)
+    return abs((number + pictures - 1) % (2 * pictures - 2) - pictures + 1)
 
 
-def stamp_ns(number):
-    return number * 10**9 // FPS
+def stamp_ns(number, fps=FPS):
+    return number * 10**9 // fps
 
 
 def parser_for(description):
@@ -87,18 +88,17 @@ class Client:
     It waits as `rclpy.wait_for_message` does, since an executor's own time would be measured too.
     """
 
-    def __init__(self, node, namespace):
+    def __init__(self, node, namespace, kind="vision_msgs"):
+        self.kind, self._type = kind, installed_class(TYPES[kind])
         self._node, self._topic = node, f"{namespace}/ctx_verifier/detections"
-        self.publisher = node.create_publisher(Detection2DArray, f"{namespace}/detections", 1000)
-        answers = node.create_subscription(Detection2DArray, self._topic, lambda _: None, 1000)
+        self.publisher = node.create_publisher(self._type, f"{namespace}/detections", 1000)
+        answers = node.create_subscription(self._type, self._topic, lambda _: None, 1000)
         self._answers = answers.handle
         self._wait_set = rclpy_implementation.WaitSet(1, 0, 0, 0, 0, 0, node.context.handle)
 
     def connect(self):
         deadline = time.monotonic() + PATIENCE
-        while not (
-            self.publisher.get_subscription_count() and self._node.count_publishers(self._topic)
-        ):
+        while not (self.publisher.get_subscription_count() and self._answers.get_publisher_count()):
             if time.monotonic() > deadline:
                 raise TimeoutError("the node did not come up")
             time.sleep(0.005)
@@ -111,7 +111,7 @@ class Client:
             self._wait_set.clear_entities()
             self._wait_set.add_subscription(self._answers)
             self._wait_set.wait(int(left * 1e9))
-            if taken := self._answers.take_message(Detection2DArray, True):
+            if taken := self._answers.take_message(self._type, True):
                 return taken[0]
         return None
 

@@ -15,6 +15,12 @@ from ctx_verifier.screening import MAX_BOXES
 
 BAD_SHARE, BURST_SHARE, BURST = 0.03, 0.002, 200
 MAX_GROWTH = 1.05
+CAMERA = "camera_left"  # as long as a tag
+
+
+def tagged(detections, stamp_ns, tag):
+    """A message whose array has the tag for its frame_id, while its boxes keep their camera's."""
+    return cdr.encode(detections, stamp_ns, CAMERA).replace(CAMERA.encode(), tag.encode(), 1)
 
 
 def bad_message(frame, stamp_ns, tag, chance):
@@ -33,19 +39,19 @@ def bad_message(frame, stamp_ns, tag, chance):
             frame,
         ]
     )
-    data = cdr.encode(bad, chance.choice([stamp_ns, 0, stamp_ns + 10**15]), tag)
+    data = tagged(bad, chance.choice([stamp_ns, 0, stamp_ns + 10**15]), tag)
     return data[: chance.randrange(32, len(data), 4)] if bad is frame else data
 
 
 def messages(frames, count, chance):
-    """The recording in a loop. Each frame_id is the message's number."""
+    """The recording in a loop. Each tag is the message's number."""
     for number in range(count):
         position = number % len(frames)
         frame, stamp_ns, tag = frames[position], round(position * 1e9 / FPS), f"{number:011}"
         if len(frame) and chance.random() < BAD_SHARE:
             yield bad_message(frame, stamp_ns, tag, chance)
         else:
-            yield cdr.encode(frame, stamp_ns, tag)
+            yield tagged(frame, stamp_ns, tag)
 
 
 def soak(client, process, frames, count):

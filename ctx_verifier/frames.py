@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,6 +17,7 @@ from ctx_verifier.reasons import for_class
 if TYPE_CHECKING:
     from ctx_verifier.notices import Notice
 
+MAX_CAMERAS = 16  # Of one verifier. Bounds its memory, should frame_ids count frames.
 PEOPLE = ("pedestrian", "person_sitting", "cyclist", "rider")
 _SYNONYMS = {"person": "pedestrian"}
 _SIZE_TOLERANCE = 0.03  # The image sizes of KITTI's drives differ by about this share.
@@ -122,6 +123,7 @@ class Frame:
     scene: the class probabilities of a scene classifier, for models with a scene term.
     image: (height, width, 3) bytes in OpenCV's order of blue, green and red, or (height, width)
         grey ones: the very picture in which the boxes were found. It is read only during `verify`.
+    frame_id: the camera's name. Each has a history of its own.
     """
 
     detections: Detections
@@ -129,10 +131,14 @@ class Frame:
     stamp: float | None = None
     scene: Floats | None = None
     image: Pixels | None = None
+    frame_id: str = ""
 
     def __post_init__(self) -> None:
         if self.camera is not None and not isinstance(self.camera, Camera):
             raise InputError(f"a camera is given as Camera(width, height), not {self.camera!r}")
+
+
+_BY_BOX = ("scores", "probabilities", "judged", "rejected", "keep", "looked", "tracks")
 
 
 @dataclass(eq=False)
@@ -142,7 +148,7 @@ class Verdict:
     scores: the scores to publish, on the detector's own scale.
     probabilities: the calibrated probability that a box is true; NaN where it was not judged.
     judged: False where a box passes unchanged because it cannot be judged.
-    rejected: the boxes that the MRF rejects, also when pruning is switched off.
+    rejected: the boxes that the MRF or an ignore region rejects, also when pruning is switched off.
     keep: the boxes to publish: all but the rejected ones, or all when pruning is switched off.
     looked: the boxes for which pixels were evidence.
     tracks: the number of each box's track, which no other track of this verifier has; else -1.
@@ -174,6 +180,20 @@ class Verdict:
         scores, unknown = detections.scores.copy(), np.full(len(detections), np.nan)
         return cls(detections, scores, unknown, nothing, nothing.copy(), ~nothing, tuple(notices))
 
+    @classmethod
+    def joined(cls, detections: Detections, parts: Sequence[tuple[list[int], Verdict]]) -> Verdict:
+        """The verdict on some detections, from those on their parts, each with its rows."""
+        notices = dict.fromkeys(notice for _, part in parts for notice in part.notices)
+        whole, explained = cls.unchanged(detections, list(notices)), []
+        for rows, part in parts:
+            index = np.array(rows, np.intp)
+            for name in _BY_BOX:
+                getattr(whole, name)[index] = getattr(part, name)
+            if rejected := index[part.rejected].tolist():
+                explained.append((rejected, part.explain))
+        whole.explain = partial(_joined_reasons, explained)
+        return whole
+
     @property
     def detections(self) -> Detections:
         """The boxes to publish, with their new scores."""
@@ -184,3 +204,8 @@ class Verdict:
         """The main reason for each rejected box, by its index. Worked out when first asked for."""
         explained = zip(np.flatnonzero(self.rejected).tolist(), self.explain(), strict=False)
         return {row: for_class(reason, self.input.classes[row]) for row, reason in explained}
+
+
+def _joined_reasons(parts: list[tuple[list[int], Callable[[], list[str]]]]) -> list[str]:
+    pairs = (pair for rows, explain in parts for pair in zip(rows, explain(), strict=False))
+    return [reason for _, reason in sorted(pairs)]

@@ -41,6 +41,28 @@ class TooManyBoxes(Notice):
 
 
 @dataclass(frozen=True)
+class TooManyCameras(Notice):
+    """The frame's camera came after as many others as a verifier keeps."""
+
+    limit: int
+
+    @property
+    def cause(self) -> str:
+        return f"there are over {self.limit} frame_ids, so boxes with the later ones pass unchanged"
+
+
+@dataclass(frozen=True)
+class UnusedRegion(Notice):
+    """An ignore region is for a camera from which no box has come."""
+
+    frame_id: str
+
+    @property
+    def cause(self) -> str:
+        return f"an ignore region is for the frame_id {self.frame_id!r}, which no box has had"
+
+
+@dataclass(frozen=True)
 class UnknownClass(Notice):
     """A box is of none of the `known` classes."""
 
@@ -243,6 +265,8 @@ def _python_advice(notice: Notice) -> str | None:
             return "check the frame's camera"
         case Blind():
             return "check that each image is the one in which its boxes were found, in BGR order"
+        case TooManyCameras():
+            return "give a frame_id only to tell cameras apart, or use several verifiers"
         case FrozenStamp():
             return "give each frame its capture time, or None for a still"
     return None

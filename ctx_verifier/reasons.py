@@ -1,5 +1,6 @@
 """The reasons that a user is given for a pruned box."""
 
+IGNORED = "in an ignore region"
 LOW_SCORE = "low score"
 DUPLICATE = "duplicate"
 ODD_SHAPE = "implausible shape"

@@ -1,7 +1,7 @@
 """Every check on input: which boxes a model can judge. The rest pass unchanged.
 
-`Screen` looks at one frame alone. `StreamScreen`, which every `Verifier` has, adds the faults that
-only show over several frames. It never looks ahead, so a file gets the same answers as the node.
+`Screen` looks at one frame alone. `StreamScreen`, one for each camera, adds the faults that only
+show over several frames. It never looks ahead, so a file gets the same answers as the node.
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ MAX_MAGNITUDE = 1e6  # Of a coordinate or a score.
 MAX_IMAGE_SIDE = 32_000  # Pixels. OpenCV cuts no crops from much larger images.
 MIN_SIDE = 1e-3  # Pixels. A thinner box has no area.
 SCORE_SCALES = ("probability", "percent", "logit", "margin")
+MISPLACED = (notices.FractionalBoxes, notices.BoxesOutside)  # Boxes that are not in image pixels.
 
 _FULL_SCORE = {"probability": 1.0, "percent": 100.0}  # The other scales have no ends.
 _CERTAIN = 1e-12  # Keeps the log odds of the lowest and highest score finite: they are +-27.6.
@@ -107,7 +108,7 @@ def scale_for_fitting(frames: Sequence[Frame], stated: str | None) -> str:
         notice
         for frame in with_boxes
         for notice in screen(frame).notices
-        if isinstance(notice, (notices.FractionalBoxes, notices.BoxesOutside))
+        if isinstance(notice, MISPLACED)
     ]
     if len(faults) > _MAX_MISPLACED_SHARE * len(with_boxes):
         raise InputError(
@@ -289,13 +290,8 @@ class StreamScreen:
         self, screen: Screen, *, scale_confirmed: bool = False, needs_stamps: bool = False
     ) -> None:
         self._screen = screen
-        self._scale_confirmed = scale_confirmed
         self._needs_stamps = needs_stamps
-        self.reset()
-
-    def reset(self) -> None:
-        """Forget all earlier frames."""
-        self._scores = _ScoreCheck(self._screen.score_scale, self._scale_confirmed)
+        self._scores = _ScoreCheck(screen.score_scale, scale_confirmed)
         self._places = _PlaceCheck(None)
         self._stamp: float | None = None
         self._repeats = 0

@@ -11,7 +11,7 @@ TESTS = Path(__file__).resolve().parent
 sys.path.append(str(TESTS))
 pytest.register_assert_rewrite("support")
 
-from support.needs import lacking
+from support.needs import lacking, need_ros
 
 for wider_discovery in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"):
     os.environ.pop(wider_discovery, None)
@@ -58,3 +58,18 @@ def any_model(request):
     from support.models import trained
 
     return trained(request.param)
+
+
+@pytest.fixture(scope="session")
+def foreign_packages(tmp_path_factory):
+    """From here on, this process and its children have stand-ins for other stacks' messages."""
+    need_ros()
+    if not (Path(sys.prefix) / "share/rosidl_generator_c").is_dir():
+        lacking("ROS from wheels, whose generators build message packages")
+    from support.foreign import build_packages
+
+    folder = build_packages(tmp_path_factory.mktemp("messages"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(folder)
+        patch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+        yield folder.parent

@@ -10,7 +10,7 @@ import pytest
 PACKAGE = Path(__file__).resolve().parents[1] / "ctx_verifier"
 LAYERS = [
     {"arrays", "atomic", "errors", "frames", "geometry", "recordings"}
-    | {"notices", "reasons", "workers"},
+    | {"notices", "reasons", "regions", "workers"},
     {"decision", "evidence"},
     {"screening"},
     {"papers"},

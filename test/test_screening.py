@@ -14,7 +14,8 @@ from ctx_verifier.formats.read_options import ReadOptions, word_for_commands
 from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.frames import KITTI_CAMERA
 from ctx_verifier.messages import cdr
-from ctx_verifier.messages.stream import MessageVerifier
+from ctx_verifier.messages.answers import MessageVerifier
+from ctx_verifier.messages.cameras import Cameras
 from ctx_verifier.ros.diagnostics import word
 from ctx_verifier.screening import (
     MAX_BOXES,
@@ -104,7 +105,9 @@ def test_every_interface_passes_the_same_input_unchanged(capsys, tmp_path, kind)
     assert joined(verdicts, "judged").any() == (not notice)
     assert verdicts[-1].notices == ((notice,) if notice else ())
 
-    node = MessageVerifier(Verifier(score_scale=scale, max_recall_loss=BUDGET), camera=KITTI_CAMERA)
+    node = MessageVerifier(
+        Verifier(score_scale=scale, max_recall_loss=BUDGET), cameras=Cameras(KITTI_CAMERA)
+    )
     answers = [node.answer(wire(frame)) for frame in frames]
     assert [answer.notices for answer in answers] == [verdict.notices for verdict in verdicts]
 
@@ -320,6 +323,8 @@ NOTICES = [
     notices.BoxesOnLeft(KITTI_CAMERA),
     notices.OtherCamera(KITTI_CAMERA, None),
     notices.FrozenStamp(),
+    notices.TooManyCameras(16),
+    notices.UnusedRegion("front"),
     notices.MissingInput("camera", "it needs the image size"),
     notices.ClassNumbers(listed=True),
     notices.ClassNumbers(listed=False),
@@ -339,7 +344,7 @@ def test_each_interface_words_every_kind_of_notice_in_its_own_terms():
         python, command, node = str(notice), word_for_commands(notice), word(notice)
         assert all(text.startswith(notice.cause) for text in (python, command, node))
         assert "--" not in python + node
-        assert "_" not in command
+        assert "_" not in command.replace("frame_id", "")
         assert "image_size" not in python
         assert "network_size" not in python
 

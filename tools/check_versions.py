@@ -70,7 +70,7 @@ def install(python: str, folder: Path, requirements: list[str]) -> None:
 def passes_tests(name: str, python: Path) -> bool:
     if name != "kilted":
         return run(python, "-m", "pytest", "-q")
-    must(python, "tools/build_vision_msgs.py")
+    must(python, "tools/build_messages.py")
     # Under CI=true a ROS that cannot be imported fails the tests, and does not skip them.
     return run(python, "-m", "pytest", "-q", *NODE_TESTS, CI="true")
 

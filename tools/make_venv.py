@@ -22,7 +22,7 @@ NUMPY_VERSION = "import numpy; print(numpy.__version__)"
 RECIPE = [
     ROOT / "setup.py",
     ROOT / "ctx_verifier/messages/definitions.py",
-    TOOLS / "build_vision_msgs.py",
+    TOOLS / "build_messages.py",
     TOOLS / "make_venv.py",
     TOOLS / "requirements-lint.txt",
     TOOLS / "requirements-ros.txt",
@@ -83,7 +83,7 @@ def install(folder: Path, distro: str, base: str) -> None:
     else:
         run(base, "-m", "venv", folder)
         run(*pip, *project, "-r", TOOLS / "requirements-ros.txt")
-        run(python, TOOLS / "build_vision_msgs.py")
+        run(python, TOOLS / "build_messages.py")
 
 
 def main(folder: Path) -> None:

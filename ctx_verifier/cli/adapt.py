@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", type=Path, required=True, metavar="MODEL", help="the model file to write")
     add("--marks", type=Path, metavar="JSON", help="the marks saved on the page of `review`")
     options.add_score_scale_option(parser)
+    options.add_region_option(parser)
     options.add_input_options(parser)
     options.add_image_options(parser, scenes=False)
 
@@ -42,6 +43,7 @@ def run(args: argparse.Namespace) -> None:
             recordings,
             marks=marks,
             score_scale=args.score_scale,
+            ignore_regions=args.ignore_regions,
             jobs=args.jobs or -1,
             progress=options.show_progress(),
         )

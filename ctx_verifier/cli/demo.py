@@ -25,13 +25,22 @@ _GENERATED_NOTE = (
     "docs/demo.md tells how to play a real clip, or your own camera and detector."
 )
 # The options that are passed on to the player, and to the verifier as parameters.
-_PLAYER_OPTIONS = ("images", "sequences", "image_size", "topic", "camera_topic", "class_names")
+_PLAYER_OPTIONS = (
+    "images",
+    "sequences",
+    "image_size",
+    "topic",
+    "camera_topic",
+    "frame_id",
+    "class_names",
+    "keypoints",
+)
 _NODE_OPTIONS = (
     "model",
     "max_recall_loss",
     "score_scale",
     "scene_model",
-    "class_names",
+    "one_camera",
     "network_size",
     "network_fit",
 )
@@ -44,10 +53,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         nargs="?",
         metavar="DETECTIONS",
-        help="a KITTI tracking file or folder, or a bag (default: a real clip if CTX_IMAGES "
+        help="a KITTI, MOT or YOLO sequence, or a bag (default: a real clip if CTX_IMAGES "
         "names the image sets, else a generated street)",
     )
-    add("labels", type=Path, nargs="?", metavar="LABELS", help="KITTI labels, to score the answers")
+    add("labels", type=Path, nargs="?", metavar="LABELS", help="its labels, to score the answers")
     add(
         "-o",
         "--output",
@@ -158,12 +167,13 @@ def _check_choices(args: argparse.Namespace) -> None:
 
 def _plan(args: argparse.Namespace, drive: Drive | None, verifier: Verifier) -> Plan:
     from ctx_verifier.demo.detectors import HOG, is_onnx
-    from ctx_verifier.demo.drives import IMAGE
+    from ctx_verifier.demo.drives import FRAME_ID, IMAGE
     from ctx_verifier.demo.footage import is_device
     from ctx_verifier.demo.session import Plan
     from ctx_verifier.demo.video import open_window
     from ctx_verifier.formats.bag import BagOptions
-    from ctx_verifier.messages.stream import CameraStream
+    from ctx_verifier.messages.cameras import Cameras
+    from ctx_verifier.messages.stream import DetectionStream
 
     live, detector = drive is None and is_device(args.camera), args.detector or HOG
     downloads = detector != HOG and not is_onnx(detector)
@@ -174,10 +184,12 @@ def _plan(args: argparse.Namespace, drive: Drive | None, verifier: Verifier) -> 
     if args.show and not window:
         raise InputError("--show needs a display, and opencv-python in place of its headless build")
     dialect = options.read_options(args).bag or BagOptions()
+    cameras, frame_id = Cameras(one_camera=True), drive.frame_id if drive else FRAME_ID
     return Plan(
         drive.title if drive else f"camera {Path(args.camera).name} with {detector}",
         _commands(args),
-        CameraStream(dialect.class_names, dialect.network, known_classes=verifier.model.classes),
+        DetectionStream(dialect.class_names, dialect.network, cameras, verifier.model.classes),
+        regions=[region for region in verifier.ignore_regions if region.applies_to(frame_id)],
         image_topic=drive.image_topic if drive else IMAGE,
         image_listeners=options.reads_images(verifier) + (drive is None),
         frames=len(drive.numbers) if drive else None,
@@ -211,6 +223,7 @@ def _commands(args: argparse.Namespace) -> list[Command]:
     paced = ["--recorded", *_options(args, "rate", "fps")]
     if args.camera is None:
         drive = [f"--drive={args.detections}"] if args.detections else []
+        drive += ["--one-camera"] * args.one_camera
         return [verifier, node("player", *drive, *paced, *_options(args, *_PLAYER_OPTIONS))]
     listeners = f"--listeners={RECORDED_LISTENERS}"
     return [
@@ -236,6 +249,9 @@ def _parameters(args: argparse.Namespace) -> list[str]:
     values = {name: getattr(args, name) for name in _NODE_OPTIONS}
     values["history"] = not args.no_history
     values["appearance"] = not args.no_appearance
+    values["ignore_regions"] = args.ignore_regions or None
+    if names := options.class_names(args):
+        values["class_names"] = [names.get(number, "") for number in range(max(names) + 1)]
     if args.model == "bundled":
         del values["model"]
     words = ["--ros-args"]
@@ -249,5 +265,6 @@ def _model(args: argparse.Namespace) -> str:
     """Its name, and the settings that are not its own."""
     changed = _options(args, "max_recall_loss", "score_scale")
     changed += ["--no-history"] * args.no_history + ["--no-appearance"] * args.no_appearance
+    changed += [f'--ignore-region="{region}"' for region in args.ignore_regions]
     settings = f"with {' '.join(changed)}" if changed else "at its default settings"
     return f"{args.model or 'bundled'}, {settings}"

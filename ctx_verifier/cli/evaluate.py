@@ -46,7 +46,9 @@ def _compare(args: argparse.Namespace) -> Comparison:
     from ctx_verifier.formats.sources import default_protocol, read_recordings
 
     tuned = args.max_recall_loss is not None or args.score_scale or args.no_history
-    if args.model is None and (tuned or args.no_appearance or args.scene_model):
+    if args.model is None and (
+        tuned or args.no_appearance or args.scene_model or args.ignore_regions
+    ):
         raise InputError("these options set up a verifier: add --model FILE or --model bundled")
     verifier = None if args.model is None else options.make_verifier(args)
     bag_images = verifier is not None and bool(args.report or options.reads_images(verifier))

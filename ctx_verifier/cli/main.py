@@ -30,9 +30,12 @@ COMMANDS = {
 
 
 # What to tell a user who lacks a module that only some commands need.
+_VENV = ", in a virtual environment (see docs/install.md)"
 _ROS = "ROS 2 with vision_msgs: source your ROS, or run `make setup` in the checkout"
-_BAGS = "rosbags and mcap, which apt lacks: pip install 'rosbags>=0.11.9,<0.12' mcap"
-_BUILD = "PyTorch and the Hugging Face client: pip install torch huggingface_hub safetensors"
+_BAGS = "rosbags and mcap, which apt lacks: pip install 'rosbags>=0.11.9,<0.12' mcap" + _VENV
+_BUILD = (
+    "PyTorch and the Hugging Face client: pip install torch huggingface_hub safetensors" + _VENV
+)
 _NEEDS = {
     "cv2": "OpenCV, the extra ctx_verifier[images]: pip install opencv-python-headless, or apt "
     "install python3-opencv",

@@ -21,8 +21,8 @@ from ctx_verifier.ros.main import Stopped, run_executable
 def player() -> int:
     """Publish a drive's images and detections."""
     parser = argparse.ArgumentParser(prog="player_node", description=player.__doc__)
-    parser.add_argument("--drive", type=Path, help="a bag or KITTI detections (default: generated)")
-    parser.add_argument("--images", type=Path, help="the images of KITTI detections")
+    parser.add_argument("--drive", type=Path, help="a bag or a sequence (default: generated)")
+    parser.add_argument("--images", type=Path, help="the images of a KITTI, MOT or YOLO sequence")
     _add_pace_options(parser)
     options.add_input_options(parser)
 
@@ -60,7 +60,7 @@ def detector() -> int:
     parser.add_argument(
         "--detector", default="hog", help="hog, a YOLO's .onnx file, or a Hugging Face model"
     )
-    parser.add_argument("--class-names", default="", help="an .onnx file's: coco80, voc or a,b,c")
+    parser.add_argument("--class-names", help="an .onnx file's: coco80, voc, a,b,c or a file")
     parser.add_argument("--min-score", type=float, default=0.3, help="the lowest score to publish")
     parser.add_argument("--listeners", type=int, default=1, help="subscribers to wait for")
     environment = os.environ.copy()
@@ -70,9 +70,8 @@ def detector() -> int:
         os.environ.update(environment)
         from ctx_verifier.demo.detectors import load_detector
         from ctx_verifier.demo.nodes import serve_detector
-        from ctx_verifier.messages.dialect import class_table
 
-        detect = load_detector(args.detector, args.min_score, class_table(args.class_names))
+        detect = load_detector(args.detector, args.min_score, options.class_names(args))
         serve_detector(detect, args.listeners, stopped)
 
     return _run(parser, work)

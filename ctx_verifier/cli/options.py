@@ -118,7 +118,6 @@ def read_options(args: argparse.Namespace, *, bag_images: bool = True) -> ReadOp
     """How the user asks for detections to be read. bag_images: whether a bag's are of any use."""
     from ctx_verifier.formats.read_options import ReadOptions
     from ctx_verifier.frames import Camera
-    from ctx_verifier.messages.dialect import class_table
 
     reading = ReadOptions(
         args.sequences,
@@ -127,10 +126,23 @@ def read_options(args: argparse.Namespace, *, bag_images: bool = True) -> ReadOp
         args.image_info,
         args.drives,
         images=args.images,
-        class_names=_names_file(args) or class_table(args.class_names or ""),
+        class_names=_given_names(args),
         keypoints=args.keypoints,
     )
     return replace(reading, bag=replace(_bag_options(args, reading), use_images=bag_images))
+
+
+def class_names(args: argparse.Namespace) -> Mapping[int, str]:
+    """The names that --class-names gives, by number."""
+    from ctx_verifier.formats.read_options import ReadOptions
+
+    return ReadOptions(class_names=_given_names(args)).names
+
+
+def _given_names(args: argparse.Namespace) -> Mapping[int, str] | Path:
+    from ctx_verifier.messages.dialect import class_table
+
+    return _names_file(args) or class_table(args.class_names or "")
 
 
 def _names_file(args: argparse.Namespace) -> Path | None:
@@ -141,7 +153,9 @@ def _names_file(args: argparse.Namespace) -> Path | None:
 def _add_bag_options(parser: argparse.ArgumentParser) -> None:
     """These mirror the node's parameters."""
     add = parser.add_argument_group("bags").add_argument
-    add("--topic", help="the Detection2DArray topic, if there are several")
+    add("--topic", help="the topic of the detections, if there are several")
+    add("--frame-id", help="read only this camera of the topic")
+    add("--one-camera", action="store_true", help="frame_ids do not tell cameras apart")
     add("--camera-topic", metavar="TOPIC", help="the detector's image or camera_info topic")
     add("--network-size", type=image_size, metavar="WxH", help="for boxes in network pixels")
     add("--network-fit", metavar="FIT", help="with --network-size: stretch, letterbox or pad")
@@ -175,6 +189,8 @@ def _bag_options(args: argparse.Namespace, reading: ReadOptions) -> BagOptions:
         network,
         args.frame_per_message,
         args.output_namespace,
+        frame_id=args.frame_id,
+        one_camera=args.one_camera,
     )
 
 
@@ -235,6 +251,19 @@ def add_verifier_options(parser: argparse.ArgumentParser, model_help: str | None
     """The options that `make_verifier` reads."""
     parser.add_argument("--model", help=model_help or "a model file (default: the bundled one)")
     add_method_options(parser)
+    add_region_option(parser)
+
+
+def add_region_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--ignore-region",
+        "--ignore-regions",
+        action="append",
+        default=[],
+        dest="ignore_regions",
+        metavar='"X,Y X,Y X,Y"',
+        help="reject boxes mostly in this polygon, such as the own bonnet; may be repeated",
+    )
 
 
 def add_method_options(parser: argparse.ArgumentParser) -> None:
@@ -277,6 +306,7 @@ def make_verifier(args: argparse.Namespace, *, prune: bool = True) -> Verifier:
         appearance=not args.no_appearance,
         max_recall_loss=args.max_recall_loss,
         score_scale=args.score_scale,
+        ignore_regions=args.ignore_regions,
     )
 
 

@@ -27,8 +27,8 @@ from ctx_verifier.demo.drives import (
 )
 from ctx_verifier.demo.footage import is_device, read_footage
 from ctx_verifier.images.decode import MessageDecoder
+from ctx_verifier.messages import cdr
 from ctx_verifier.messages.codec import stamp_of
-from ctx_verifier.messages.stream import DEFAULT_CODEC
 from ctx_verifier.ros.main import Stopped, StoppedError
 from ctx_verifier.ros.subscriptions import RELIABLE
 
@@ -106,7 +106,7 @@ def serve_detector(detect: Detector, listeners: int, stopped: Stopped) -> None:
 
     def answer(image: Any) -> None:
         found = detect(decoder.pixels(image))
-        publisher.publish(DEFAULT_CODEC.encode(found, stamp_of(image), image.header.frame_id))
+        publisher.publish(cdr.encode(found, stamp_of(image), image.header.frame_id))
 
     node = rclpy.create_node("detector")
     # The camera starts when it sees the publisher, so the subscription comes first.

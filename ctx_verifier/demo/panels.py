@@ -11,7 +11,8 @@ import numpy as np
 from ctx_verifier.arrays import Bools, Floats, Pixels
 from ctx_verifier.demo.tally import Counts, Side, Tally
 from ctx_verifier.frames import KITTI_CAMERA, Camera, Verdict
-from ctx_verifier.images.overlay import KEPT, PASSED, REJECTED, Mark, draw_marks
+from ctx_verifier.images.overlay import KEPT, PASSED, REJECTED, Mark, draw_marks, draw_region
+from ctx_verifier.regions import Region
 
 Colour = tuple[int, int, int]  # blue, green, red
 Words = tuple[str, Colour]
@@ -33,8 +34,9 @@ def draw_comparison(
     sides: tuple[Side, Side],
     tally: Tally,
     title: str,
+    regions: Iterable[Region] = (),
 ) -> Pixels:
-    """A BGR picture, WIDTH wide. The verdict's boxes are in the pixels of `camera`."""
+    """A BGR picture, WIDTH wide. Boxes and regions are in the pixels of `camera`."""
     camera = camera or KITTI_CAMERA
     stacked = camera.width >= _STACKED_FROM * camera.height
     width = WIDTH if stacked else WIDTH // 2
@@ -43,6 +45,9 @@ def draw_comparison(
     scene = np.full((size[1] + size[1] % 2, width, 3), _NO_IMAGE, np.uint8)
     if image is not None:
         scene[: size[1], : size[0]] = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+    masked: Pixels = scene
+    for region in regions:
+        masked = draw_region(masked, zoom * np.array(region.corners))
 
     raw, verified = sides
     found, boxes, nothing = verdict.input, zoom * verdict.input.boxes, np.zeros_like(raw.passes)
@@ -54,10 +59,10 @@ def draw_comparison(
         for row in np.flatnonzero(~verdict.keep).tolist()
     ]
     panels = [
-        np.vstack([_heading(name, counts, tally, width), _with_boxes(scene, boxes[faint], shown)])
-        for name, counts, faint, shown in (
-            ("Raw", tally.raw, ~raw.passes, raw_marks),
-            ("Verified", tally.verified, verdict.keep & ~verified.passes, marks),
+        np.vstack([_heading(name, counts, tally, width), _with_boxes(under, boxes[faint], shown)])
+        for name, counts, under, faint, shown in (
+            ("Raw", tally.raw, scene, ~raw.passes, raw_marks),
+            ("Verified", tally.verified, masked, verdict.keep & ~verified.passes, marks),
         )
     ]
     return np.vstack(

@@ -23,11 +23,12 @@ from ctx_verifier.errors import InputError
 from ctx_verifier.frames import Camera, Verdict
 from ctx_verifier.images.decode import MessageDecoder
 from ctx_verifier.images.source import FrameKey, RecentImages
+from ctx_verifier.messages import cdr
 from ctx_verifier.messages.codec import NANOSECONDS, stamp_of
-from ctx_verifier.messages.stream import CAMERA_INFO, DEFAULT_CODEC, LABEL_INFO, CameraStream
+from ctx_verifier.messages.stream import CAMERA_INFO, LABEL_INFO, DetectionStream
 from ctx_verifier.ros.diagnostics import SILENCE
+from ctx_verifier.ros.image_input import NO_IMAGE
 from ctx_verifier.ros.image_messages import read_message
-from ctx_verifier.ros.image_process import NO_IMAGE
 from ctx_verifier.ros.subscriptions import RELIABLE
 
 DIAGNOSTICS = "diagnostics"  # the demo moves /diagnostics into its namespace
@@ -40,7 +41,9 @@ _IMAGE_SECONDS = 2.0
 _IMAGES_MISSED = 3
 # The node's remarks on a source that is not up yet, or that waits for a slow detector.
 _EXPECTED = (NO_IMAGE, SILENCE)
-_PARAMETER = re.compile(r"\b(class_names|image_size|network_size|network_fit|score_scale)\b")
+_PARAMETER = re.compile(
+    r"\b(class_names|image_size|network_size|network_fit|score_scale|ignore_regions)\b"
+)
 
 
 class Shot(NamedTuple):
@@ -63,7 +66,7 @@ class _Answered(NamedTuple):
 class Recorder:
     """Writes each frame's messages to a transcript, and hands the frame on with its image.
 
-    stream: reads the detections as the verifier does.
+    stream: reads the detections as the verifier does, all as one camera's.
     image_listeners: how many take the images; the source starts once all are in sight.
     problems: what the verifier's diagnostics have reported, each once.
     """
@@ -72,7 +75,7 @@ class Recorder:
         self,
         transcript: Transcript,
         on_shot: Callable[[Shot], None],
-        stream: CameraStream,
+        stream: DetectionStream,
         image_topic: str,
         image_listeners: int,
     ) -> None:
@@ -109,7 +112,7 @@ class Recorder:
             messages = [queue.popleft() for queue in self._queues]
             stamp_ns, patience = 0, 0.0
             with suppress(InputError):  # damaged detections name no image
-                stamp_ns = DEFAULT_CODEC.decode(messages[0]).stamp_ns
+                stamp_ns = cdr.decode(messages[0]).stamp_ns
                 patience = _IMAGE_SECONDS if self._missed < _IMAGES_MISSED else 0
             self._waiting = _Answered(messages, stamp_ns, time.monotonic() + patience)
         frame = self._waiting
@@ -125,11 +128,12 @@ class Recorder:
 
     def _record(self, frame: _Answered) -> None:
         sent, kept, rejected = frame.messages
+        cameras = self._stream.cameras
         if (image := self._image_at(frame.stamp_ns)) is not None:
-            self._stream.take_image_size(Camera(image.shape[1], image.shape[0]))
+            cameras.take_size("", Camera(image.shape[1], image.shape[0]), stated=False)
         verdict = read_verdict(self._stream, sent, kept, rejected)
         self._transcript.add(sent, kept)
-        self._on_shot(Shot(verdict, image, self._stream.camera, frame.stamp_ns / NANOSECONDS))
+        self._on_shot(Shot(verdict, image, cameras.size(""), frame.stamp_ns / NANOSECONDS))
         self.answered += 1
         self._recorded.publish(kept)
 

@@ -27,7 +27,8 @@ from ctx_verifier.demo.tally import Tally
 from ctx_verifier.demo.transcript import Transcript
 from ctx_verifier.demo.video import Video, show
 from ctx_verifier.errors import InputError
-from ctx_verifier.messages.stream import CameraStream
+from ctx_verifier.messages.stream import DetectionStream
+from ctx_verifier.regions import Region
 from ctx_verifier.ros.main import isolate, profile_variable
 
 _GRACE_SECONDS = 3.0  # for a process to end before it is killed
@@ -101,6 +102,7 @@ class Plan:
 
     commands: the verifier, then any detector, then the source.
     stream: reads the detections as the verifier does.
+    regions: the camera's ignore regions, to be drawn.
     image_listeners: how many of the commands take the images on `image_topic`.
     frames: how many will be played; None for a camera, which the user may stop at any time.
     timeout, start_timeout: the seconds that a frame, and the first frame, may take.
@@ -108,7 +110,8 @@ class Plan:
 
     title: str
     commands: Sequence[Command]
-    stream: CameraStream
+    stream: DetectionStream
+    regions: Sequence[Region]
     image_topic: str
     image_listeners: int
     frames: int | None
@@ -135,7 +138,7 @@ def record(plan: Plan, transcript: Transcript, tally: Tally, video_path: Path) -
         def draw(shot: Shot) -> None:
             sides = tally.add(shot.verdict)
             picture = draw_comparison(
-                shot.image, shot.camera, shot.verdict, sides, tally, plan.title
+                shot.image, shot.camera, shot.verdict, sides, tally, plan.title, plan.regions
             )
             video.add(picture, shot.seconds)
             if plan.window and not show(picture):

@@ -13,8 +13,10 @@ from ctx_verifier.arrays import Bools
 from ctx_verifier.demo.drives import DETECTIONS, TYPES
 from ctx_verifier.errors import InputError
 from ctx_verifier.frames import Detections, Verdict
+from ctx_verifier.messages import cdr
+from ctx_verifier.messages.answers import REASON_PREFIX
 from ctx_verifier.messages.codec import Message
-from ctx_verifier.messages.stream import DEFAULT_CODEC, REASON_PREFIX, CameraStream
+from ctx_verifier.messages.stream import DetectionStream
 
 # What KITTI files hold in place of an unknown angle and 3D box.
 _NO_POSE, _NO_3D_BOX = -10.0, "-1 -1 -1 -1000 -1000 -1000 -10"
@@ -34,13 +36,14 @@ class Transcript:
         self._number += 1
 
 
-def read_verdict(stream: CameraStream, sent: bytes, kept: bytes, rejected: bytes) -> Verdict:
+def read_verdict(stream: DetectionStream, sent: bytes, kept: bytes, rejected: bytes) -> Verdict:
     """What the node made of a frame, with boxes in image pixels and classes by name."""
     verdict = _verdict(*map(_boxes_in, (sent, kept, rejected)))
     if not len(verdict.input):
         return verdict
-    message = DEFAULT_CODEC.decode(sent)
-    verdict = replace(verdict, input=stream.read(message).frame.detections.select(_whole(message)))
+    message = cdr.decode(sent)
+    (reading,) = stream.read(message)
+    verdict = replace(verdict, input=reading.frame.detections.select(_whole(message)))
     if verdict.rejected.any():
         boxes = deserialize_message(rejected, TYPES[DETECTIONS]).detections
         notes = (box.results[-1].hypothesis.class_id for box in boxes)
@@ -59,7 +62,7 @@ def _whole(message: Message) -> Bools:
 def _boxes_in(data: bytes) -> Detections:
     """The detections that a file can hold: those with a score and a box."""
     try:
-        message = DEFAULT_CODEC.decode(data)
+        message = cdr.decode(data)
     except InputError:  # the node passes such a message on, and warns of it
         return _NOTHING
     names = ["_".join(name.decode(errors="replace").split()) or "_" for name in message.class_ids]

@@ -106,15 +106,23 @@ class _Links(NamedTuple):
     other_iou: Floats
 
 
+class TrackNumbers:
+    """Gives out each number once. The histories of one verifier share it."""
+
+    def __init__(self) -> None:
+        self._next = 0
+
+    def take(self, count: int) -> Ints:
+        """Some numbers that no track has had."""
+        self._next += count
+        return np.arange(self._next - count, self._next)
+
+
 class History:
     """The recent boxes of one camera, as tracks. No two tracks ever get the same number."""
 
-    def __init__(self) -> None:
-        self._next_number = 0
-        self.reset()
-
-    def reset(self) -> None:
-        """Forget every earlier frame."""
+    def __init__(self, numbers: TrackNumbers | None = None) -> None:
+        self._unused = numbers or TrackNumbers()
         self._stamp = -np.inf
         self._table: Floats = np.zeros((0, 0), dtype=np.float32)
         self._numbers: Ints = np.zeros(0, dtype=np.int64)
@@ -130,8 +138,7 @@ class History:
             return None
         self._stamp = view.stamp
         boxes = view.shapes.corners + _WIDEN * view.shapes.height
-        unused = np.arange(self._next_number, self._next_number + len(view))
-        self._next_number += len(view)
+        unused = self._unused.take(len(view))
         if not 0 < step <= TIME_JUMP:
             view.tracks = self._numbers = unused
             self._table = _start_tracks(view, boxes).table()

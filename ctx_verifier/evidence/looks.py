@@ -7,6 +7,8 @@ that renew a look, or check the network, are cut at once but read later, for the
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -58,18 +60,18 @@ class Looker:
         self._appearance, self._calibration = appearance, calibration
         self._every_class = every_class
         self._no_look = np.zeros(appearance.network.width, np.float32), np.inf
-        self.reset()
-
-    def reset(self) -> None:
-        """Forget every look, and what is known of the camera."""
         self.check = SelfCheck(self._appearance.readout.shape[1])
         self._by_track: dict[int, tuple[Floats, float]] = {}  # An embedding, and its stamp.
         self._lowest_scores = np.full(self._appearance.readout.shape[1], np.inf)
         self._width = 0
+        self._uncut: Callable[[], _Crops] | None = None
         self._unread: _Crops | None = None
 
-    def update(self, view: View, image: Pixels | None) -> Looks | None:
-        """Take in a frame that History has seen. Returns the looks that count, if any do."""
+    def update(self, view: View, image: Pixels | None, *, hold: bool = False) -> Looks | None:
+        """Take in a frame that History has seen. Returns the looks that count, if any do.
+
+        hold: the image stays as it is until `release`, so the crops for later can be cut then.
+        """
         self.catch_up()
         if image is None and not self._by_track:
             return None
@@ -79,12 +81,21 @@ class Looker:
         looks = self._recall(view)
         if image is not None:
             self._look(view, image, looks)
+        if not hold:
+            self.release()
         if self._calibration:
             looks.looked[:] &= self.check.trusted[view.classes]
         return looks if np.count_nonzero(looks.looked) else None
 
+    def release(self) -> None:
+        """Have done with the last frame's image."""
+        cut, self._uncut = self._uncut, None
+        if cut:
+            self._unread = cut()
+
     def catch_up(self) -> None:
         """Read the crops that the last frame left for later."""
+        self.release()
         crops, self._unread = self._unread, None
         if crops:
             self._read(crops)
@@ -120,7 +131,7 @@ class Looker:
         if rows := list(dict.fromkeys(now + new))[:limit]:
             self._read_now(view, image, looks, rows, len(now))
         if rows := list(dict.fromkeys(later + again[:MAX_REPEATS])):
-            self._unread = self._cut(view, image, rows, len(later))
+            self._uncut = partial(self._cut, view, image, rows, len(later))
 
     def _witnesses(self, view: View, looks: Looks, allowed: Bools) -> list[int]:
         """The surest boxes of each class. On video one is enough, and they take turns."""

@@ -129,6 +129,10 @@ def _advice(notice: notices.Notice) -> str | None:
                 "--images must be of the size in --image-size or the instances file, and a bag's "
                 "of the size in its CameraInfo"
             )
+        case notices.TooManyCameras():
+            return "if all are of one camera, give --one-camera"
+        case notices.UnusedRegion():
+            return "check --ignore-region; only a bag's boxes have a frame_id"
         case notices.UnmappedBoxes():
             return "give --image-size"
         case notices.ClassNumbers(listed=True):

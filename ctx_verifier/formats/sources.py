@@ -97,8 +97,8 @@ def _read_bags(bags: dict[str, Path], labels: Path | None, options: ReadOptions)
         wanted = replace(wanted, use_images=False)
     for name, path in bags.items():
         # A link in a folder of bags gives its own name to its bag.
-        found = replace(read_bag(path, wanted, numbered=bool(paired)), name=name)
-        recordings.append(with_labels(found, paired[name], options) if paired else found)
+        found = read_bag(path, wanted, numbered=bool(paired), name=name)
+        recordings += [with_labels(found[0], paired[name], options)] if paired else found
     if options.images:
         recordings = ImageFolder(options.images).attach_to_sequences(recordings)
     return mark_unlabelled(recordings)

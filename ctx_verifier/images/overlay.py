@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ctx_verifier.arrays import Bools, Pixels
+from ctx_verifier.arrays import Bools, Floats, Pixels
 from ctx_verifier.atomic import atomic_output
 from ctx_verifier.frames import Camera, Detections, Verdict
 from ctx_verifier.images.source import MAX_RECENT_IMAGES, FrameKey, RecentImages
+from ctx_verifier.regions import Region
 
 # Blue, green, red. Orange and blue stay apart for colour-blind eyes.
 KEPT, REJECTED, PASSED = (255, 190, 60), (0, 110, 255), (190, 190, 190)
+_REGION_TINT = 0.25  # how much of an ignore region's colour lies over the image
 _MAX_NAME = 24  # letters of a class name in a caption
 
 IMAGE_WAIT_SECONDS = 0.5  # how long a drawing waits for its image
@@ -39,20 +41,33 @@ class Mark:
 
 @dataclass(frozen=True)
 class Drawing:
-    """The marks of one frame, in the pixels of `camera` if that is known."""
+    """The marks and ignore regions of one frame, in the pixels of `camera` if that is known."""
 
     stamp_ns: int
     marks: list[Mark]
     camera: Camera | None
+    regions: Sequence[Region] = ()
 
     def draw_on(self, image: Pixels) -> Pixels:
-        """A copy of the image with the marks, scaled if it is a preview of another size."""
-        if self.camera is None:
-            return draw_marks(image, self.marks)
+        """A copy of the image with them, scaled if it is a preview of another size."""
         height, width = image.shape[:2]
-        zoom = np.array([width / self.camera.width, height / self.camera.height] * 2)
-        scaled = [replace(mark, box=(zoom * mark.box).tolist()) for mark in self.marks]
+        camera = self.camera or Camera(width, height)
+        zoom = np.array([width / camera.width, height / camera.height])
+        for region in self.regions:
+            image = draw_region(image, zoom * region.corners)
+        scaled = [replace(mark, box=(np.tile(zoom, 2) * mark.box).tolist()) for mark in self.marks]
         return draw_marks(image, scaled)
+
+
+def draw_region(image: Pixels, corners: Floats) -> Pixels:
+    """A copy of the image with a polygon of (n, 2) corners tinted."""
+    import cv2
+
+    outline: Any = [corners.round().astype(np.int32)]
+    filled = cv2.fillPoly(image.copy(), outline, REJECTED)
+    tinted: Any = cv2.addWeighted(filled, _REGION_TINT, image, 1 - _REGION_TINT, 0)
+    cv2.polylines(tinted, outline, True, REJECTED, 1, cv2.LINE_AA)
+    return np.asarray(tinted)
 
 
 def marks_of(verdict: Verdict) -> list[Mark]:

@@ -20,9 +20,8 @@ import numpy as np
 from ctx_verifier.arrays import Bools, Floats
 from ctx_verifier.errors import InputError
 from ctx_verifier.frames import Detections
-from ctx_verifier.messages.codec import NANOSECONDS, Codec
+from ctx_verifier.messages.codec import BYTE_ORDERS, NANOSECONDS, Codec, upright
 
-_BYTE_ORDERS = {b"\x00\x01": "<", b"\x00\x00": ">"}
 _HYPOTHESIS_WORDS = 88  # its 44 doubles
 _BOX_WORDS = 10  # its 5 doubles
 # The score and the quaternion's w; the box and the length of the id.
@@ -43,9 +42,11 @@ class CdrMessage:
 
     data: bytes
     stamp_ns: int
+    frame_id: bytes
     boxes: Floats
     scores: Floats
     class_ids: list[bytes]
+    frame_ids: list[bytes]
     _words: memoryview
     _doubles: Floats
     _starts: list[int]  # the word at which each detection starts, and the last one ends
@@ -53,6 +54,12 @@ class CdrMessage:
     _score_at: list[int]  # the double that holds each best score
     _oriented: bool  # whether any quaternion is set
     _hypotheses_at: dict[int, list[int]]  # the scores of detections that have none or several
+
+    def stamp_of(self, row: int) -> int:
+        """A detection's own stamp in nanoseconds, or else the array's."""
+        layout = BYTE_ORDERS[self.data[:2]] + "iI"
+        seconds, nanoseconds = struct.unpack_from(layout, self.data, 4 * self._starts[row])
+        return int(seconds * NANOSECONDS + nanoseconds) or self.stamp_ns
 
     def id_of(self, row: int) -> bytes:
         """The `id` field of a detection."""
@@ -93,7 +100,7 @@ class CdrMessage:
         That comes last and scores less than the best, so whoever takes the first or the best gets
         the class. No other field is free: `id` belongs to trackers, and `frame_id` to tf.
         """
-        order, data = _BYTE_ORDERS[self.data[:2]], bytearray(self.data)
+        order, data = BYTE_ORDERS[self.data[:2]], bytearray(self.data)
         # From the end, so that the places of earlier detections hold.
         for row in reversed(range(len(notes))):
             text, best = notes[row].encode(errors="replace"), self.scores[row]
@@ -131,7 +138,7 @@ class CdrMessage:
 def decode(data: bytes) -> CdrMessage:
     """Read a serialised Detection2DArray. Raises InputError if it is anything else."""
     try:
-        return _decode(data, _BYTE_ORDERS[data[:2]])
+        return _decode(data, BYTE_ORDERS[data[:2]])
     except (LookupError, ValueError, struct.error):
         raise InputError(_NOT_THIS_LAYOUT) from None
 
@@ -143,12 +150,15 @@ def _decode(data: bytes, order: str) -> CdrMessage:
     read_hypothesis, read_box = _READERS[order]
     word = _after_string(words, 3) + 1
     starts, box_words, score_at, class_ids, scores = [word], [], [], [], []
+    frame_id, frame_ids = data[16 : 15 + words[3]], []
     corners: list[float] = []
     hypotheses_at: dict[int, list[int]] = {}
     size, oriented = 0, False
     # Plain Python: with the caches cold between frames, that beats a dozen small NumPy calls.
     for row in range(words[word - 1]):
-        word += 3 + ((words[word + 2] + 3) >> 2)
+        size = words[word + 2]
+        frame_ids.append(data[4 * word + 12 : 4 * word + 11 + size] or frame_id)
+        word += 3 + ((size + 3) >> 2)
         count = words[word]
         if count == 1:
             size = words[word + 1]
@@ -162,7 +172,7 @@ def _decode(data: bytes, order: str) -> CdrMessage:
             oriented = True
         x, y, theta, width, height, size = read_box(data, 4 * word)
         if theta:
-            width, height = _upright(width, height, theta)
+            width, height = upright(width, height, theta)
         width *= 0.5
         height *= 0.5
         corners += (x - width, y - height, x + width, y + height)
@@ -178,9 +188,11 @@ def _decode(data: bytes, order: str) -> CdrMessage:
     return CdrMessage(
         data=data,
         stamp_ns=seconds * NANOSECONDS + nanoseconds,
+        frame_id=frame_id,
         boxes=np.array(corners, np.float64).reshape(-1, 4),
         scores=np.array(scores, np.float64),
         class_ids=class_ids,
+        frame_ids=frame_ids,
         _words=words,
         _doubles=doubles,
         _starts=starts,
@@ -210,14 +222,6 @@ def _best(
     places = [score_word >> 1 for _, score_word in found]
     # argmax takes a NaN for the best, which lets the whole detection pass unjudged.
     return *found[int(doubles[places].argmax())], word, places
-
-
-def _upright(width: float, height: float, theta: float) -> tuple[float, float]:
-    """The size of the upright box around a rotated one; NaN if that is degenerate."""
-    if not (math.isfinite(theta) and width > 0 and height > 0):
-        return math.nan, math.nan
-    cos, sin = abs(math.cos(theta)), abs(math.sin(theta))
-    return width * cos + height * sin, height * cos + width * sin
 
 
 def encode(detections: Detections, stamp_ns: int, frame_id: str = "") -> bytes:
@@ -255,4 +259,9 @@ def encode(detections: Detections, stamp_ns: int, frame_id: str = "") -> bytes:
     return bytes(data)
 
 
-CODEC = Codec("vision_msgs/msg/Detection2DArray", decode, encode)
+CODEC = Codec(
+    "vision_msgs/msg/Detection2DArray",
+    decode,
+    empty=encode(Detections([], [], []), 0),
+    annotate=lambda data, notes: decode(data).annotate(notes),
+)

@@ -106,7 +106,7 @@ class ClassNames:
         notice = None
         for row, name in enumerate(names):
             if name in self._numbers:
-                label = message.id_of(row).decode(errors="replace")  # depthai-ros names it here
+                label = message.id_of(row).decode(errors="replace")  # some nodes name it here
                 if not self._table and canonical_class(label) in self._known:
                     names[row] = label
                 else:

@@ -1,45 +1,42 @@
-"""One camera's stream of messages, from bytes to frames to answers. The node and bags share it."""
+"""One topic's stream of messages as the frames of its cameras. The node and bags share it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ctx_verifier.arrays import Floats, Pixels
 from ctx_verifier.errors import InputError
-from ctx_verifier.frames import Camera, Detections, Frame, Verdict
-from ctx_verifier.messages import cdr
-from ctx_verifier.messages.codec import NANOSECONDS, Codec, Message
+from ctx_verifier.frames import Camera, Detections, Frame
+from ctx_verifier.messages.cameras import Cameras, Part
+from ctx_verifier.messages.codec import NANOSECONDS, Message, header_in
 from ctx_verifier.messages.dialect import ClassNames, NetworkInput
-from ctx_verifier.notices import Notice, NotVerified, UnmappedBoxes, UnreadImage
-from ctx_verifier.verifier import Verifier
-
-DEFAULT_CODEC = cdr.CODEC
-CODECS = {codec.message_type: codec for codec in [cdr.CODEC]}
-
-REASON_PREFIX = "rejected: "  # Sets a reason apart from any class name.
+from ctx_verifier.notices import Notice, UnmappedBoxes, UnreadImage
 
 # The messages that describe a stream.
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 LABEL_INFO = "vision_msgs/msg/LabelInfo"
 _AFTER_STAMP = 12  # bytes of CDR header and stamp, which differ even when nothing else does
+_MAX_INFOS = 64  # that are remembered, to spare parsing them again
 
-# The image with exactly this stamp, in nanoseconds, or None. It may raise InputError.
-ImageAt = Callable[[int], Pixels | None]
+# A camera's image with exactly this stamp, in nanoseconds, or None. It may raise InputError.
+ImageAt = Callable[[str, int], Pixels | None]
+SceneOf = Callable[[str], Floats | None]  # A camera's latest scene probabilities.
 
 
 @dataclass(eq=False)
 class Reading:
-    """A message as a frame, in image pixels and with class names.
+    """One camera's part of a message as a frame, in image pixels and with class names.
 
     problems: what the message's class ids or pixels leave unexplained.
     usable: False when the boxes could not be put in image pixels, and so must not be judged.
     has_own_stamp: False when the stamp is empty or frozen, and so names no image.
     """
 
+    part: Part
     frame: Frame
     problems: tuple[Notice, ...]
     usable: bool
@@ -47,7 +44,7 @@ class Reading:
 
 
 class _Clock:
-    """A stream's time in seconds: its stamps, plus the time for which they have stood still."""
+    """A camera's time in seconds: its stamps, plus the time for which they have stood still."""
 
     def __init__(self) -> None:
         self._stamp: float | None = None
@@ -68,11 +65,9 @@ class _Clock:
         return stamp
 
 
-class CameraStream:
-    """Reads one camera's detection messages as frames, and keeps what describes them.
+class DetectionStream:
+    """Reads detection messages as frames, and keeps what describes them.
 
-    camera: the image size: from the latest CameraInfo, else as given, else from an image.
-    size_is_stated: whether that is not from an image.
     needs_label_info: whether class names are to come from a LabelInfo, as none were given.
     """
 
@@ -80,64 +75,89 @@ class CameraStream:
         self,
         class_names: Mapping[int, str] | None = None,
         network: NetworkInput | None = None,
-        camera: Camera | None = None,
+        cameras: Cameras | None = None,
         known_classes: Collection[str] = (),
-        codec: Codec = DEFAULT_CODEC,
     ) -> None:
-        self.codec = codec
-        self.camera = camera
+        self.cameras = cameras or Cameras()
         self.needs_label_info = not class_names
-        self.size_is_stated = camera is not None
         self._known_classes = known_classes
         self._names = ClassNames(class_names or {}, known_classes)
         self._network = network
-        self._clock = _Clock()
-        self._last_info: dict[str, bytes] = {}
+        self._clocks: dict[str, _Clock] = {}
+        self._last_info: dict[tuple[str, str], bytes] = {}
 
     def take_info(self, message_type: str, data: bytes, parse: Callable[[bytes], Any]) -> None:
         """Use a serialised CameraInfo or LabelInfo. If `parse` raises, nothing changes."""
-        content = data[_AFTER_STAMP:]
-        if content == self._last_info.get(message_type):  # a camera repeats it with every frame
+        content, (_, frame_id) = data[_AFTER_STAMP:], header_in(data) or (0, "")
+        # A camera repeats it with every frame.
+        if content == self._last_info.get((message_type, frame_id)):
             return
         info = parse(data)
-        self._last_info[message_type] = content
+        if len(self._last_info) > _MAX_INFOS:
+            self._last_info.clear()
+        self._last_info[message_type, frame_id] = content
         if message_type == LABEL_INFO:
             table = {int(entry.class_id): entry.class_name for entry in info.class_map}
             self._names = ClassNames(table, self._known_classes)
-        elif camera := camera_of(info):
-            self.camera, self.size_is_stated = camera, True
-
-    def take_image_size(self, camera: Camera | None) -> None:
-        """Use the size of an image, unless a better source has given one."""
-        if camera and not self.size_is_stated:
-            self.camera = camera
+        else:
+            self.cameras.take_size(frame_id, camera_of(info), stated=True)
 
     def read(
         self,
         message: Message,
         arrival: float | None = None,
-        scene: Floats | None = None,
+        scene_of: SceneOf | None = None,
         image_at: ImageAt | None = None,
-    ) -> Reading:
-        """The frame in a message. `arrival`, in seconds, times it if stamps are empty or frozen."""
+    ) -> list[Reading]:
+        """The frames in a message. `arrival`, in seconds, stands in for an unusable stamp."""
         names, unnamed = self._names.of(message)
-        problems: tuple[Notice, ...] = (unnamed,) if unnamed else ()
-        stamp = self._clock.time_of(message.stamp_ns / NANOSECONDS, arrival)
-        has_own_stamp = message.stamp_ns != 0 and not self._clock.frozen
-        boxes, image, usable = message.boxes, None, bool(self.camera or not self._network)
-        if image_at and has_own_stamp and usable and len(boxes):
+        whole = Detections(message.boxes, message.scores, names, message.poses())
+        readings = []
+        for part in self.cameras.parts(message):
+            detections = whole if part.rows is None else _share(whole, part.rows)
+            scene = scene_of(part.frame_id) if scene_of else None
+            readings.append(self._reading(part, detections, arrival, scene, image_at))
+        if unnamed:
+            readings[0].problems = (unnamed, *readings[0].problems)
+        return readings
+
+    def _reading(
+        self,
+        part: Part,
+        detections: Detections,
+        arrival: float | None,
+        scene: Floats | None,
+        image_at: ImageAt | None,
+    ) -> Reading:
+        frame_id, stamp_ns, _ = part
+        clock = self._clocks.get(frame_id) or _Clock()
+        if frame_id in self.cameras.names:
+            self._clocks[frame_id] = clock
+        stamp = clock.time_of(stamp_ns / NANOSECONDS, arrival)
+        has_own_stamp = stamp_ns != 0 and not clock.frozen
+        size, image = self.cameras.size(frame_id), None
+        usable = bool(size or not self._network)
+        problems: tuple[Notice, ...] = () if usable else (UnmappedBoxes(),)
+        if image_at and has_own_stamp and usable and len(detections):
             try:
-                if (image := image_at(message.stamp_ns)) is not None:
-                    self.take_image_size(Camera(image.shape[1], image.shape[0]))
+                if (image := image_at(frame_id, stamp_ns)) is not None:
+                    self.cameras.take_size(frame_id, Camera(*image.shape[1::-1]), stated=False)
+                    size = self.cameras.size(frame_id)
             except InputError as error:
-                image, problems = None, (*problems, UnreadImage(str(error)))
-        if self._network and self.camera:
-            boxes = self._network.to_image(boxes, self.camera)
-        elif self._network:
-            problems = (*problems, UnmappedBoxes())
-        detections = Detections(boxes, message.scores, names, message.poses())
-        frame = Frame(detections, self.camera, stamp, scene, image)
-        return Reading(frame, problems, usable, has_own_stamp)
+                image, problems = None, (UnreadImage(str(error)),)
+        if self._network and size:
+            boxes = self._network.to_image(detections.boxes, size)
+            detections = Detections(boxes, detections.scores, detections.classes, detections.poses)
+        frame = Frame(detections, size, stamp, scene, image, frame_id)
+        return Reading(part, frame, problems, usable, has_own_stamp)
+
+
+def _share(whole: Detections, rows: list[int]) -> Detections:
+    """Some rows, as a message of them alone would give them."""
+    own = whole.select(np.array(rows, np.intp))
+    if own.poses is not None and np.isnan(own.poses).all():
+        return Detections(own.boxes, own.scores, own.classes)
+    return own
 
 
 def camera_of(info: Any) -> Camera | None:
@@ -147,117 +167,6 @@ def camera_of(info: Any) -> Camera | None:
     return Camera(int(width), int(height)) if width and height else None
 
 
-class BoxCounts(NamedTuple):
-    """What became of a message's boxes. A rejected box is pruned unless pruning is off."""
-
-    total: int
-    passed: int
-    rejected: int = 0
-    pruned: int = 0
-
-
-@dataclass(eq=False)
-class Answer:
-    """What becomes of one message.
-
-    verified: the bytes to publish.
-    message: None when the bytes could not be decoded.
-    verdict: None when the message never reached the verifier; `notices` then says why.
-    fault: True when that is due to an error, rather than to input that does not fit.
-    """
-
-    codec: Codec
-    verified: bytes
-    notices: tuple[Notice, ...]
-    message: Message | None = None
-    verdict: Verdict | None = None
-    fault: bool = False
-
-    @property
-    def rejected(self) -> bytes:
-        """The message of the rejected boxes, each with its reason. Made when asked for."""
-        if not (self.verdict and self.verdict.reasons):
-            return self.rejected_without_reasons
-        notes = [REASON_PREFIX + reason for reason in self.verdict.reasons.values()]
-        return self.codec.decode(self.rejected_without_reasons).annotate(notes)
-
-    @property
-    def rejected_without_reasons(self) -> bytes:
-        """The same without the reasons, whose working out takes time and may fail."""
-        if self.message is None:
-            return self.codec.encode(Detections([], [], []), 0, "")
-        if self.verdict is None:
-            scores = self.message.scores
-            return self.message.rewrite(scores, np.zeros(len(scores), bool))
-        return self.message.rewrite(self.verdict.scores, self.verdict.rejected)
-
-    def count_boxes(self) -> BoxCounts:
-        """How many boxes there were, and what became of them."""
-        total = 0 if self.message is None else len(self.message.scores)
-        if self.verdict is None:
-            return BoxCounts(total, passed=total)
-        return BoxCounts(
-            total,
-            passed=total - int(np.count_nonzero(self.verdict.judged)),
-            rejected=int(np.count_nonzero(self.verdict.rejected)),
-            pruned=total - int(np.count_nonzero(self.verdict.keep)),
-        )
-
-
-class MessageVerifier:
-    """Answers each serialised message of one `stream`, whatever it holds.
-
-    classify: gives the scene probabilities of a message's own image, for a model with a scene term.
-    """
-
-    def __init__(
-        self,
-        verifier: Verifier,
-        class_names: Mapping[int, str] | None = None,
-        network: NetworkInput | None = None,
-        camera: Camera | None = None,
-        codec: Codec = DEFAULT_CODEC,
-        classify: Callable[[Pixels], Floats] | None = None,
-    ) -> None:
-        self.verifier = verifier
-        self._classify = classify
-        self.stream = CameraStream(class_names, network, camera, verifier.model.classes, codec)
-
-    def answer(
-        self,
-        data: bytes,
-        arrival: float | None = None,
-        scene: Floats | None = None,
-        image_at: ImageAt | None = None,
-    ) -> Answer:
-        """Verify one message. Never raises: what cannot be judged passes unchanged.
-
-        `image_at` is asked only if the image can be evidence, as decoding it takes time.
-        """
-        codec, message = self.stream.codec, None
-        try:
-            message = codec.decode(data)
-            looks = self.verifier.uses_appearance or self._classify
-            reading = self.stream.read(message, arrival, scene, image_at if looks else None)
-            if not reading.usable:
-                return Answer(codec, data, reading.problems, message)
-            frame = reading.frame
-            if self._classify and frame.image is not None:
-                frame = replace(frame, scene=self._classify(frame.image))
-            verdict = self.verifier.verify(frame)
-            verified = message.rewrite(verdict.scores, verdict.keep)
-            return Answer(codec, verified, reading.problems + verdict.notices, message, verdict)
-        except InputError as error:
-            reason = f"a message passed unchanged: {error}"
-        except Exception as error:  # a planner needs its boxes more than it needs our verdict
-            self.verifier.reset()
-            reason = f"a message passed unchanged after a fault: {error!r}"
-        return Answer(codec, data, (NotVerified(reason),), message, fault=True)
-
-    def pass_on(self, data: bytes, reason: str) -> Answer:
-        """Answer a message without judging it."""
-        codec = self.stream.codec
-        try:
-            return Answer(codec, data, (NotVerified(reason),), codec.decode(data))
-        except InputError:
-            return self.answer(data)
+def camera_namespace(topic: str) -> str:
+    """Where a camera's images and its camera_info lie side by side."""
+    return topic.removesuffix("/compressed").rpartition("/")[0]

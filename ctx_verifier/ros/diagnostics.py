@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from typing import TYPE_CHECKING, NamedTuple
 
 from ctx_verifier import notices
-from ctx_verifier.messages.stream import Answer
+from ctx_verifier.messages.answers import Answer
 
 if TYPE_CHECKING:
     from ctx_verifier.ros.subscriptions import DetectionSubscription
@@ -19,6 +19,15 @@ _MAX_LOGGED = 256  # in the node's life
 _OVERLOAD_SHARE = 0.9  # of the time spent verifying, above which the node warns
 _COUNTS = ("messages", "kept", "pruned", "passed", "rejected", "faults", "late", "dropped")
 _PIXELS_UNUSED = {notices.Blind: "blind", notices.ImageUnfit: "unfit"}
+# What is wrong with one camera, rather than with the detector.
+_OF_A_CAMERA = (
+    *_PIXELS_UNUSED,
+    notices.BoxesOnLeft,
+    notices.BoxesOutside,
+    notices.FrozenStamp,
+    notices.OtherCamera,
+    notices.UnmappedBoxes,
+)
 
 SILENCE = "no input on"
 
@@ -34,10 +43,14 @@ class Report(NamedTuple):
 class Monitor:
     """Counts answers and keeps recent notices. Each notice is also logged, once.
 
+    cameras: the live collection of their names. With several, a notice names its own.
     busy: the seconds of work since the last report.
     """
 
-    def __init__(self, log: Callable[[str], object], silence_timeout: float) -> None:
+    def __init__(
+        self, log: Callable[[str], object], silence_timeout: float, cameras: Sized
+    ) -> None:
+        self._cameras = cameras
         self.counts: Counter[str] = Counter()
         self._log = log
         self._silence_timeout = silence_timeout
@@ -65,7 +78,7 @@ class Monitor:
             counts["faults"] += 1
             self._last_fault = self._last_input
         for notice in answer.notices:
-            self.notice(word(notice))
+            self.notice(word(notice), self._camera_with(notice, answer))
             if why := _PIXELS_UNUSED.get(type(notice)):
                 self._pixels[why] = self._last_input
         if answer.verdict and answer.verdict.looked.any():
@@ -76,8 +89,14 @@ class Monitor:
         since = time.monotonic() - _NOTICE_SECONDS
         return next((state for state, at in self._pixels.items() if at > since), "checking")
 
-    def notice(self, text: str) -> None:
+    def _camera_with(self, notice: notices.Notice, answer: Answer) -> str | None:
+        if len(self._cameras) < 2 or not isinstance(notice, _OF_A_CAMERA):
+            return None
+        return next(each.part.frame_id for each, on in answer.frames if notice in on.notices)
+
+    def notice(self, text: str, camera: str | None = None) -> None:
         """Show a problem in the next few reports."""
+        text = text if camera is None else f"camera {camera!r}: {text}"
         if text in self._notices or len(self._notices) < _MAX_NOTICES:
             self._notices[text] = time.monotonic()
         if text not in self._logged and len(self._logged) < _MAX_LOGGED:
@@ -141,6 +160,10 @@ def _advice(notice: notices.Notice) -> str | None:
             return "check that `image` is the detector's camera, and its encoding, light and focus"
         case notices.ImageUnfit():
             return "give `image` the detector's camera at full size, or check image_size"
+        case notices.TooManyCameras():
+            return "if all are of one camera, set one_camera; else run more nodes"
+        case notices.UnusedRegion():
+            return "check ignore_regions"
         case notices.UnmappedBoxes():
             return "set image_size, or connect camera_info"
         case notices.ClassNumbers(listed=True):

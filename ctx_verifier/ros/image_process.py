@@ -10,65 +10,68 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
-from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.qos import QoSProfile
 from rclpy.signals import SignalHandlerOptions
-from sensor_msgs.msg import CompressedImage, Image
+from sensor_msgs.msg import Image
 
-from ctx_verifier.arrays import Floats
+from ctx_verifier.arrays import Floats, Pixels
 from ctx_verifier.errors import InputError
-from ctx_verifier.frames import Camera
+from ctx_verifier.frames import MAX_CAMERAS, Camera
 from ctx_verifier.images.decode import MessageDecoder
 from ctx_verifier.images.overlay import Drawing, DrawingQueue
 from ctx_verifier.images.scene import SceneClassifier
 from ctx_verifier.images.source import RecentImages
 from ctx_verifier.messages.codec import stamp_of
-from ctx_verifier.ros.image_messages import (
-    PLACEHOLDER,
-    PackedImage,
-    RawImage,
-    image_message,
-    read_message,
-)
+from ctx_verifier.ros.image_input import DEPTH, ImageInput
+from ctx_verifier.ros.image_messages import PLACEHOLDER, PackedImage, RawImage, image_message
 from ctx_verifier.ros.image_ring import RingWriter
-from ctx_verifier.ros.image_tally import Arrival, advice_on_loss
+from ctx_verifier.ros.image_tally import Arrival
 from ctx_verifier.ros.image_transport import return_spare_memory
+from ctx_verifier.ros.subscriptions import BEST_EFFORT, RELIABLE
 
-_MAX_ITEM_BYTES = 1 << 18  # enough for the marks of the largest frame
+_MAX_ITEM_BYTES = 1 << 19  # enough for the marks of the largest frame, and its regions
 
 _POLL_SECONDS = 0.01  # how soon a drawing is noticed
 _GRAPH_SECONDS = 0.2  # how soon a new camera is
-_SILENCE_SECONDS = 2.0  # without an image, before the node warns
 _TRIM_SECONDS = 4.0  # between returns of spare memory; each slows the next large image by 10 ms
-_DEPTH = 5  # of the queues of images and overlays
 
-NO_IMAGE = "no image arrives"
+TOO_MANY_CAMERAS = (
+    f"images have over {MAX_CAMERAS} frame_ids, and those with the later ones are not used: if all "
+    "are of one camera, set one_camera"
+)
 
 
 @dataclass(frozen=True)
 class ImageRequest:
     """The image process's job. Topic names are fully resolved.
 
-    ring: the inherited descriptor of the memory for decoded images, if the node wants them.
+    rings: the inherited descriptor of the memory for decoded images, if the node wants them.
     """
 
     namespace: str
     name: str
-    image_topic: str
+    image_topics: list[str]
+    one_camera: bool
     overlay_topic: str
     overlay_reliable: bool
     scene_model: str
     scene_size: int
-    ring: int | None = None
+    rings: int | None = None
 
 
 @dataclass(frozen=True)
 class ImageResult:
-    """What the image process has found. `ready` comes first, if it can decode images."""
+    """What the image process has found. `ready` comes first, if it can decode images.
 
+    frame_id: of the images that it is about.
+    number: that of their ring and their overlay; it comes with their size.
+    """
+
+    frame_id: str = ""
+    number: int | None = None
     ready: bool = False
     arrival: Arrival | None = None
     camera: Camera | None = None
@@ -104,13 +107,13 @@ class Channel:
         self.open = False
 
 
-@dataclass(frozen=True)
-class _Source:
-    """One way to subscribe to images."""
+class _Feed:
+    """One camera's images: for the node, and for drawing on."""
 
-    topic: str
-    message_type: Any
-    reliability: Any
+    def __init__(self, number: int, rings: int | None, decoder: MessageDecoder) -> None:
+        self.ring = None if rings is None else RingWriter(rings, number)
+        self.images = RecentImages(decoder.pixels)
+        self.drawings = DrawingQueue(self.images)
 
 
 class ImageWorker:
@@ -131,16 +134,17 @@ class ImageWorker:
             enable_rosout=False,
             start_parameter_services=False,
         )
-        qos = QoSProfile(depth=_DEPTH, reliability=_reliability(request.overlay_reliable))
+        reliability = RELIABLE if request.overlay_reliable else BEST_EFFORT
+        qos = QoSProfile(depth=DEPTH, reliability=reliability)
         self._overlay = self._node.create_publisher(Image, request.overlay_topic, qos)
-        self._subscriptions: dict[_Source, Any] = {}
-        self._ring = None if request.ring is None else RingWriter(request.ring)
-        self._latest: RawImage | PackedImage | None = None  # of this round, to be classified
+        self._inputs = [
+            ImageInput(self._node, topic, self._take, self._warn) for topic in request.image_topics
+        ]
+        self._feeds = [_Feed(0, request.rings, decoder)]
+        self._numbers: dict[str, int] = {}  # of the feeds, by frame_id
+        self._sizes: dict[str, Camera] = {}
+        self._latest: dict[str, RawImage | PackedImage] = {}  # of this round, to be classified
         self._watched = False
-        self._images = RecentImages(decoder.pixels)
-        self._drawings = DrawingQueue(self._images)
-        self._last_image = time.monotonic()
-        self._camera: Camera | None = None
 
     def run(self) -> None:
         """Take images, and draw the verdicts that the node sends."""
@@ -160,115 +164,95 @@ class ImageWorker:
             try:
                 pause = _POLL_SECONDS if self._watched else _GRAPH_SECONDS
                 executor.spin_once(timeout_sec=0 if self._draw_next() else pause)
-                for _ in range(_DEPTH if self._latest else 0):  # only the newest is classified
-                    executor.spin_once(timeout_sec=0)
-                self._classify_latest()
+                if self._latest:  # only the newest are classified
+                    for _ in range(DEPTH * len(self._feeds)):
+                        executor.spin_once(timeout_sec=0)
+                    self._classify_latest()
             except InputError as error:
-                self._channel.send(ImageResult(problem=str(error)))
+                self._warn(str(error))
         self._node.destroy_node()
+
+    def _warn(self, problem: str) -> None:
+        self._channel.send(ImageResult(problem=problem))
 
     def _follow_graph(self) -> None:
         self._watched = self._overlay.get_subscription_count() > 0
-        if not self._watched:
-            self._images.messages.clear()
-        sources = self._sources()
-        if sources != list(self._subscriptions):
-            for subscription in self._subscriptions.values():
-                self._node.destroy_subscription(subscription)
-            self._receive_drawings()
-            # The images of the drawings that have queued up so far will never come.
-            self._images.messages.clear()
-            self._drawings = DrawingQueue(self._images)
-            self._subscriptions = {source: self._subscribe(source) for source in sources}
-            self._last_image = time.monotonic()
-        elif time.monotonic() - self._last_image > _SILENCE_SECONDS:
-            problem = (
-                f"{NO_IMAGE} on {sources[0].topic}: its publisher is silent or missing, or "
-                f"its images are lost for their size; if so, {advice_on_loss()}"
-            )
-            self._channel.send(ImageResult(problem=problem))
+        for each in self._inputs:
+            if each.follow_publishers():
+                self._receive_drawings()
+                # The images of the drawings that have queued up so far will never come.
+                for feed in (self._feeds[number] for number in each.cameras or [0]):
+                    feed.images.messages.clear()
+                    feed.drawings = DrawingQueue(feed.images)
+        for feed in () if self._watched else self._feeds:
+            feed.images.messages.clear()
 
-    def _sources(self) -> list[_Source]:
-        """Raw images if there are any, else compressed ones.
-
-        Both while neither is in sight, as a discovery server shows publishers only to subscribers.
-        """
-        topics = image_topics(self._request.image_topic)
-        for topic in topics:
-            if publishers := self._node.get_publishers_info_by_topic(topic):
-                compressed = publishers[0].topic_type.endswith("CompressedImage")
-                reliable = all(
-                    p.qos_profile.reliability == ReliabilityPolicy.RELIABLE for p in publishers
-                )
-                kind = CompressedImage if compressed else Image
-                return [_Source(topic, kind, _reliability(reliable))]
-        return [
-            _Source(topic, kind, ReliabilityPolicy.BEST_EFFORT) for topic, kind in topics.items()
-        ]
-
-    def _subscribe(self, source: _Source) -> Any:
-        return self._node.create_subscription(
-            source.message_type,
-            source.topic,
-            lambda data: self._receive(source, data),
-            QoSProfile(depth=_DEPTH, reliability=source.reliability),
-            raw=True,
-        )
-
-    def _receive(self, source: _Source, data: bytes) -> None:
-        self._last_image = time.monotonic()
-        try:
-            self._take(read_message(data, compressed=source.message_type is CompressedImage))
-        except InputError as error:
-            self._channel.send(ImageResult(problem=str(error)))
-        except ValueError:
-            self._channel.send(ImageResult(problem=f"a message on {source.topic} is not an image"))
-
-    def _take(self, image: RawImage | PackedImage) -> None:
-        stamp_ns = stamp_of(image)
+    def _take(self, image: RawImage | PackedImage) -> int:
+        """Returns the number of the image's feed."""
+        stamp_ns, frame_id = stamp_of(image), image.header.frame_id
+        is_evidence = frame_id != PLACEHOLDER
+        if self._request.one_camera and is_evidence:
+            frame_id = ""
+        number = self._number_of(frame_id) if is_evidence else 0
+        feed = self._feeds[number]
         if self._overlay.get_subscription_count():
-            self._images.add(stamp_ns, image, len(image.data))
-            self._drawings.image_arrived(stamp_ns)
+            feed.images.add(stamp_ns, image, len(image.data))
+            feed.drawings.image_arrived(stamp_ns)
         if self._classify:
-            self._latest = image
+            self._latest[frame_id] = image
         if isinstance(image, RawImage) and image.width and image.height:
-            self._report_size(Camera(image.width, image.height))
-        if self._ring or self._camera is None:
-            pixels = self._decoder.pixels(image)
-            self._report_size(Camera(pixels.shape[1], pixels.shape[0]))
-            if self._ring and image.header.frame_id != PLACEHOLDER:
-                unique = self._ring.add(stamp_ns, pixels)
-                self._channel.send(ImageResult(arrival=Arrival(stamp_ns, time.monotonic(), unique)))
+            self._report_size(frame_id, Camera(image.width, image.height))
+        if feed.ring or frame_id not in self._sizes:
+            pixels = self._decode(frame_id, image)
+            if feed.ring and is_evidence:
+                unique = feed.ring.add(stamp_ns, pixels)
+                arrival = Arrival(stamp_ns, time.monotonic(), unique)
+                self._channel.send(ImageResult(frame_id, arrival=arrival))
+        return number
+
+    def _number_of(self, frame_id: str) -> int:
+        if frame_id not in self._numbers:
+            if (number := len(self._numbers)) == MAX_CAMERAS:
+                raise InputError(TOO_MANY_CAMERAS)
+            if number:
+                self._feeds.append(_Feed(number, self._request.rings, self._decoder))
+            self._numbers[frame_id] = number
+        return self._numbers[frame_id]
+
+    def _decode(self, frame_id: str, image: RawImage | PackedImage) -> Pixels:
+        pixels = self._decoder.pixels(image)
+        self._report_size(frame_id, Camera(pixels.shape[1], pixels.shape[0]))
+        return pixels
 
     def _classify_latest(self) -> None:
-        image, self._latest = self._latest, None
-        if image and self._classify:
-            pixels = self._decoder.pixels(image)
-            self._report_size(Camera(pixels.shape[1], pixels.shape[0]))
-            self._channel.send(ImageResult(scene=self._classify(pixels)))
+        while self._latest and self._classify:
+            frame_id, image = self._latest.popitem()
+            scene = self._classify(self._decode(frame_id, image))
+            self._channel.send(ImageResult(frame_id, scene=scene))
 
-    def _report_size(self, camera: Camera) -> None:
-        if camera != self._camera:
-            self._camera = camera
-            self._channel.send(ImageResult(camera=camera))
+    def _report_size(self, frame_id: str, camera: Camera) -> None:
+        if camera != self._sizes.get(frame_id):
+            self._sizes[frame_id] = camera
+            self._channel.send(ImageResult(frame_id, self._numbers.get(frame_id), camera=camera))
 
     def _receive_drawings(self) -> None:
-        for drawing in self._channel.receive():
-            if isinstance(drawing, Drawing):
-                self._drawings.add(drawing, time.monotonic())
+        for item in self._channel.receive():
+            match item:
+                case (int(number), Drawing() as drawing):
+                    self._feeds[number].drawings.add(drawing, time.monotonic())
 
     def _draw_next(self) -> bool:
+        """Draw at most one overlay of each camera. False if none was ready."""
         self._receive_drawings()
-        if not (ready := self._drawings.next_ready(time.monotonic())):
-            return False
-        frame, drawing = ready
-        overlay = drawing.draw_on(self._images.image_at(frame))
-        self._overlay.publish(image_message(overlay, self._images.messages[frame.stamp_ns].header))
-        return True
-
-
-def _reliability(reliable: bool) -> Any:
-    return ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
+        drawn = False
+        for feed in self._feeds:
+            if ready := feed.drawings.next_ready(time.monotonic()):
+                frame, drawing = ready
+                overlay = drawing.draw_on(feed.images.image_at(frame))
+                header = feed.images.messages[frame.stamp_ns].header
+                self._overlay.publish(image_message(overlay, header))
+                drawn = True
+        return drawn
 
 
 def _load_classifier(request: ImageRequest, decoder: MessageDecoder) -> SceneClassifier | None:
@@ -301,8 +285,3 @@ def main() -> None:
     rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
     ImageWorker(channel, request, decoder, classifier).run()
     rclpy.shutdown()
-
-
-def image_topics(topic: str) -> dict[str, Any]:
-    """Where a camera's images may be, best first, and their usual type there."""
-    return {topic: Image, f"{topic}/compressed": CompressedImage}

@@ -1,8 +1,8 @@
 """The latest decoded images, in memory that the image process writes and the node crops in place.
 
-The memory is an anonymous file, which goes with its last process however that ends. It starts with
-a table that has a row for each slot. A slot's row and pixels are touched only under a lock on that
-row: the writer waits for it, and the node never does.
+The memory is an anonymous file, which goes with its last process however that ends. It holds a ring
+for each camera, which starts with a table that has a row for each slot. A slot's row and pixels are
+touched only under a lock on that row: the writer waits for it, and the node never does.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ import numpy as np
 
 from ctx_verifier.arrays import Pixels
 from ctx_verifier.errors import InputError
+from ctx_verifier.frames import MAX_CAMERAS
 
 _MAX_SLOTS = 64
 # A row of the table. A stamp of 0 marks an empty slot, and serial numbers count arrivals.
@@ -25,31 +26,37 @@ _COLUMNS = _STAMP, _SERIAL, _OFFSET, _HEIGHT, _WIDTH, _CHANNELS = range(6)
 _TABLE_BYTES = mmap.PAGESIZE
 _IDLE_IMAGES = 2 * _MAX_SLOTS  # after which a slot that was not needed gives its memory back
 # Two repeated stamps among this many images mean that stamps do not identify images, as with a
-# coarse clock or two cameras on one topic. Then even a stamp's first image may be the wrong one.
+# coarse clock or two cameras under one frame_id. Then even a stamp's first image may be wrong.
 _REPEAT_WINDOW = 32
 
 
-class _Ring:
-    """The file, as one process sees it."""
+def create_rings(size: int) -> int:
+    """The descriptor of a file with `size` bytes for each camera. Unused room costs nothing."""
+    descriptor = os.memfd_create("ctx_verifier_images")
+    os.ftruncate(descriptor, MAX_CAMERAS * (_TABLE_BYTES + size + -size % mmap.PAGESIZE))
+    return descriptor
 
-    def __init__(self, descriptor: int) -> None:
-        self.descriptor = descriptor
-        self._memory = mmap.mmap(descriptor, 0)
+
+class _Ring:
+    """One camera's part of the file, as one process sees it."""
+
+    def __init__(self, descriptor: int, number: int) -> None:
+        size = os.fstat(descriptor).st_size // MAX_CAMERAS
+        self._descriptor, self._start = descriptor, number * size
+        self._memory = mmap.mmap(descriptor, size, offset=self._start)
         words = np.frombuffer(self._memory, np.int64, 1 + _MAX_SLOTS * len(_COLUMNS))
         self._last_lent = words[:1]  # the serial number of the node's latest image
         self._table = words[1:].reshape(_MAX_SLOTS, -1)
 
     def _lock(self, slot: int, mode: int) -> None:
-        fcntl.lockf(self.descriptor, mode, 1, slot)
+        fcntl.lockf(self._descriptor, mode, 1, self._start + slot)
 
 
 class RingReader(_Ring):
-    """The node's end, which makes room for `size` bytes of pixels. Unused room costs nothing."""
+    """The node's end."""
 
-    def __init__(self, size: int) -> None:
-        descriptor = os.memfd_create("ctx_verifier_images")
-        os.ftruncate(descriptor, _TABLE_BYTES + size)
-        super().__init__(descriptor)
+    def __init__(self, descriptor: int, number: int) -> None:
+        super().__init__(descriptor, number)
         self._bytes = memoryview(self._memory).toreadonly()
         self._held: int | None = None
 
@@ -76,16 +83,12 @@ class RingReader(_Ring):
             self._lock(self._held, fcntl.LOCK_UN)
             self._held = None
 
-    def close(self) -> None:
-        """Give the memory up, once no image refers to it."""
-        os.close(self.descriptor)
-
 
 class RingWriter(_Ring):
     """The image process's end."""
 
-    def __init__(self, descriptor: int) -> None:
-        super().__init__(descriptor)
+    def __init__(self, descriptor: int, number: int) -> None:
+        super().__init__(descriptor, number)
         self._size = len(self._memory) - _TABLE_BYTES
         self._slot_bytes = 0
         self._serial = 0
@@ -113,7 +116,7 @@ class RingWriter(_Ring):
 
     def _holds(self, stamp_ns: int, pixels: Pixels) -> bool:
         return any(
-            os.pread(self.descriptor, pixels.nbytes, offset) == pixels.tobytes()
+            os.pread(self._descriptor, pixels.nbytes, self._start + offset) == pixels.tobytes()
             for stamp, offset in self._table[:, [_STAMP, _OFFSET]].tolist()
             if stamp and stamp == stamp_ns
         )
@@ -142,7 +145,7 @@ class RingWriter(_Ring):
         offset = _TABLE_BYTES + slot * self._slot_bytes
         with self._locked(slot):
             self._table[slot, _STAMP] = 0  # in case this process dies halfway
-            if os.pwrite(self.descriptor, pixels.data, offset) == pixels.nbytes:
+            if os.pwrite(self._descriptor, pixels.data, self._start + offset) == pixels.nbytes:
                 self._table[slot, _SERIAL:] = (self._serial, offset, *(*pixels.shape, 0)[:3])
                 self._table[slot, _STAMP] = stamp_ns
 

@@ -39,7 +39,7 @@ _TOPICS = {
 }
 _VERIFIER = {
     **_TOPICS,
-    "namespace": "The node's namespace; give each camera its own",
+    "namespace": "The node's namespace",
     "params_file": "A YAML file of parameters, or the name of one in config/, such as kitti",
     **{name: spec.description for name, spec in (SPECS | ROS_SPECS).items()},
 }
@@ -47,12 +47,13 @@ _OVERLAY = _VERIFIER | {"rviz": "true shows the overlay in RViz"}
 _LOOP = {"loop": "true starts a recording again at its end"}
 # Each of these is an option of the same name of a demo executable.
 _PLAYER = {
-    "drive": "A bag, or KITTI tracking detections (default: a generated street)",
+    "drive": "A bag, or a KITTI, MOT or YOLO sequence (default: a generated street)",
     "sequences": "The sequence to play, if the drive is a folder of them",
     "images": "KITTI's image_02 folder, if it is not next to the detections",
     "image_size": "WIDTHxHEIGHT, for a drive with no images and another camera than KITTI's",
     "topic": "The bag's detections, if it has several",
     "camera_topic": "The bag's images, if it has several cameras",
+    "frame_id": "The camera to play, if the bag's detections are of several",
     "rate": "A factor on the speed of playing (default: 1)",
 }
 _CAMERA = {
@@ -60,7 +61,7 @@ _CAMERA = {
     "fps": "The frame rate of an image folder (default: 10)",
 }
 _DETECTOR = {
-    "detector": "hog (the default), or a Hugging Face detection model",
+    "detector": "hog (the default), a YOLO's .onnx file, or a Hugging Face detection model",
     "min_score": "The lowest score that the detector publishes (default: 0.3)",
 }
 DEFAULTS = {topic: topic for topic in _TOPICS} | {"rviz": "false", "loop": "false"}
@@ -87,6 +88,7 @@ def _kitti(given: Given, config: Path) -> list[Process]:
     # The verifier gets this argument too, so it may be written as the parameter is.
     size = re.sub(r"^\[?(\d+), *(\d+)]?$", r"\1x\2", given.get("image_size", ""))
     options = _options({**given, "image_size": size}, _PLAYER) + _loop(given)
+    options += ["--one-camera"] if _is_on(given, "one_camera") else []
     return [*_overlay(given, config), Process("player_node", options, _remappings(given), "always")]
 
 
@@ -127,8 +129,10 @@ def ros_arguments(typed: Given) -> list[str]:
             continue
         if isinstance(spec.default, list):
             value = re.sub(r"^(\d+)[x,](\d+)$", r"[\1, \2]", value)
-        elif isinstance(spec.default, str) and not (spec.or_list and value.startswith("[")):
-            value = json.dumps(value, ensure_ascii=False)  # so that `0008` or `y` stays text
+        elif isinstance(spec.default, str) and not (
+            spec.or_list and re.match(r"\[\s*[^\s\[]", value)
+        ):
+            value = json.dumps(value, ensure_ascii=False)  # so `0008` or `[[1,2]]` stays text
         arguments += ["-p", f"{name}:={value}"]
     return arguments
 

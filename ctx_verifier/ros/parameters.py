@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -20,13 +21,18 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from ctx_verifier.decision.budget import MAX_RECALL_LOSS
 from ctx_verifier.errors import InputError
 from ctx_verifier.frames import Camera
+from ctx_verifier.messages.detection_types import DETECTION_TYPES
 from ctx_verifier.messages.dialect import CLASS_LISTS, NETWORK_FITS
+from ctx_verifier.regions import regions_of
 from ctx_verifier.screening import SCORE_SCALES
 
 
 @dataclass(frozen=True)
 class Spec:
-    """One parameter. `live` ones may change while the node runs; `or_list` text may be a list."""
+    """One parameter. `live` ones may change while the node runs; `or_list` text may be a list.
+
+    parse: raises InputError for a bad value, in place of the other checks.
+    """
 
     default: Any
     description: str
@@ -34,6 +40,7 @@ class Spec:
     choices: tuple[str, ...] = ()
     live: bool = False
     or_list: bool = False
+    parse: Callable[[Any], object] | None = None
 
     def expects(self, value: Any) -> str | None:
         """What the value should have been, or None if it is good."""
@@ -85,10 +92,25 @@ SPECS = {
         limits=(0, MAX_RECALL_LOSS),
         live=True,
     ),
+    "ignore_regions": Spec(
+        "",
+        "Polygons in image pixels in which boxes are rejected: [FRAME_ID:] X,Y X,Y X,Y; ...",
+        live=True,
+        or_list=True,
+        parse=regions_of,
+    ),
+    "overlay_frame_id": Spec("", "The camera that ~/image shows; empty for all.", live=True),
+    "message_type": Spec(
+        "", "The type of `detections`; empty to follow its publisher.", choices=DETECTION_TYPES
+    ),
+    "image_topics": Spec(
+        "", "The image topics of several cameras, in place of `image`.", or_list=True
+    ),
+    "one_camera": Spec(False, "Take all messages for one camera's, whatever their frame_id."),
     "history": Spec(True, "Use earlier frames as evidence."),
     "appearance": Spec(True, "Use the image with the detections' stamp as evidence."),
     "image_buffer_mb": Spec(
-        50, "Megabytes of decoded images that may wait for their detections.", limits=(1, 2000)
+        50, "Megabytes of a camera's images that may wait for their detections.", limits=(1, 2000)
     ),
     "score_scale": Spec(
         "", "The detector's score scale; empty for the model's.", choices=SCORE_SCALES
@@ -189,6 +211,15 @@ class Parameters:
         width, height = self[name]
         return Camera(width, height) if width else None
 
+    def topics(self, name: str) -> list[str]:
+        """A parameter that lists topics, or has them between commas; resolved."""
+        value = self[name]
+        listed = filter(None, map(str.strip, value.split(",") if isinstance(value, str) else value))
+        try:
+            return list(dict.fromkeys(map(self._node.resolve_topic_name, listed)))
+        except Exception as error:  # rclpy has a different type for each kind of bad name
+            raise InputError(f"{name} must be topic names, not {value!r}") from error
+
     def input_qos(self, topic: str) -> tuple[Any, bool]:
         """The QoS of the subscription to detections, and whether it may adapt to publishers."""
         prefix = f"qos_overrides.{self._node.resolve_topic_name(topic)}.subscription."
@@ -216,6 +247,12 @@ class Parameters:
 
     def _problem(self, parameter: Any) -> str | None:
         spec = self._specs.get(parameter.name)
+        if spec and spec.parse:
+            try:
+                spec.parse(parameter.value)
+            except InputError as error:
+                return f"{parameter.name}: {error}"
+            return None
         wanted = spec and spec.expects(parameter.value)
         return f"{parameter.name} must be {wanted}, not {parameter.value!r}" if wanted else None
 

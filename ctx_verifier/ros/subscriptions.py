@@ -5,11 +5,8 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from functools import partial
-from importlib import import_module
 from typing import Any
 
-from rclpy.callback_groups import ReentrantCallbackGroup
-from rclpy.node import PublisherEventCallbacks, SubscriptionEventCallbacks  # here on every ROS
 from rclpy.qos import (
     DurabilityPolicy,
     QoSCompatibility,
@@ -18,52 +15,17 @@ from rclpy.qos import (
     qos_check_compatible,
 )
 from rclpy.serialization import deserialize_message
-from rclpy.subscription import Subscription
 
-from ctx_verifier.messages.stream import CameraStream
+from ctx_verifier.frames import MAX_CAMERAS
+from ctx_verifier.messages.layout import installed_class
+from ctx_verifier.messages.stream import DetectionStream
+from ctx_verifier.ros.inbox import Inbox
 
 RELIABLE, BEST_EFFORT = ReliabilityPolicy.RELIABLE, ReliabilityPolicy.BEST_EFFORT
-CALLBACKS_GET_INFO = hasattr(Subscription, "CallbackType")  # since Iron
-# By default rclpy watches each endpoint for incompatible peers, only to log them. The executor
-# polls those events before every message, which adds about 0.1 ms to the latency.
-NO_PUBLISHER_EVENTS = PublisherEventCallbacks(use_default_callbacks=False)
-_NO_SUBSCRIPTION_EVENTS = SubscriptionEventCallbacks(use_default_callbacks=False)
 # Delivered messages are remembered for this many queue lengths, to recognise their copies.
 _REMEMBERED_QUEUES = 4
 
 _VOLATILE, _LATCHED = DurabilityPolicy.VOLATILE, DurabilityPolicy.TRANSIENT_LOCAL
-
-
-def message_class(type_name: str) -> Any:
-    """The class of a type such as sensor_msgs/msg/Image; None if its package lacks it."""
-    package, _, name = type_name.split("/")
-    return getattr(import_module(f"{package}.msg"), name, None)
-
-
-def subscribe_raw(node: Any, *arguments: Any, **options: Any) -> Any:
-    """`node.create_subscription`, for a message's bytes and without QoS events."""
-    return node.create_subscription(
-        *arguments, raw=True, event_callbacks=_NO_SUBSCRIPTION_EVENTS, **options
-    )
-
-
-class IdleGroup(ReentrantCallbackGroup):  # type: ignore[misc]
-    """For subscriptions that only need to exist: the executor spends no time on them."""
-
-    def can_execute(self, entity: Any) -> bool:
-        return False
-
-
-class _HumbleGroup(ReentrantCallbackGroup):  # type: ignore[misc]
-    """Calls `callback(data, info)` in the executor's place, as Humble's throws the info away.
-
-    Its times drive `max_delay` and tell copies apart. `take_message` is the only way to them.
-    """
-
-    def beginning_execution(self, entity: Any) -> bool:
-        if taken := entity.handle.take_message(entity.msg_type, True):
-            entity.callback(*taken)
-        return False
 
 
 class DetectionSubscription:
@@ -79,7 +41,7 @@ class DetectionSubscription:
 
     def __init__(
         self,
-        node: Any,
+        inbox: Inbox,
         type_name: str,
         topic: str,
         qos: Any,
@@ -87,10 +49,10 @@ class DetectionSubscription:
         *,
         any_reliability: bool,
     ) -> None:
-        self.topic: str = node.resolve_topic_name(topic)
+        self._inbox, self._node, self._type_name = inbox, inbox.node, type_name
+        self.topic: str = inbox.node.resolve_topic_name(topic)
         self.publishers: list[Any] = []
         self.dropped = 0
-        self._node, self._type_name = node, type_name
         self._deliver, self._depth = deliver, qos.depth
         self._has_best_effort = False
         self._had_best_effort_ns = -1
@@ -98,11 +60,16 @@ class DetectionSubscription:
         self._delivered: dict[tuple[int, int], bool] = {}
         self._sequence: int | None = None
         self._profiles = [qos]
-        self._subscribe(topic, qos, spare=False)
+        self._subscriptions = [self._subscribe(topic, qos, spare=False)]
         if any_reliability:
             loose = QoSProfile(depth=qos.depth, reliability=BEST_EFFORT, durability=qos.durability)
             self._profiles.append(loose)
-            self._subscribe(topic, loose, spare=True)
+            self._subscriptions.append(self._subscribe(topic, loose, spare=True))
+
+    def close(self) -> None:
+        """Unsubscribe."""
+        for subscription in self._subscriptions:
+            self._inbox.unsubscribe(subscription)
 
     def follow_publishers(self) -> None:
         """Look up who publishes now."""
@@ -114,6 +81,12 @@ class DetectionSubscription:
             self._had_best_effort_ns = time.time_ns()
         self.publishers = publishers
         self._has_best_effort = any(p.qos_profile.reliability == BEST_EFFORT for p in publishers)
+
+    def other_types(self) -> list[str]:
+        """The types that are published now, if ours is not among them."""
+        self.follow_publishers()
+        types = {publisher.topic_type for publisher in self.publishers}
+        return [] if self._type_name in types else sorted(types)
 
     def why_silent(self) -> str:
         """The likely reason that no message comes."""
@@ -130,15 +103,9 @@ class DetectionSubscription:
             return "its publisher's QoS does not match, so check qos_overrides"
         return "its publisher is silent (some detectors skip empty frames; see silence_timeout)"
 
-    def _subscribe(self, topic: str, qos: Any, *, spare: bool) -> None:
-        subscribe_raw(
-            self._node,
-            message_class(self._type_name),
-            topic,
-            lambda data, info: self._receive(data, info, spare),
-            qos,
-            callback_group=None if CALLBACKS_GET_INFO else _HumbleGroup(),
-        )
+    def _subscribe(self, topic: str, qos: Any, *, spare: bool) -> Any:
+        receive = partial(self._receive, spare=spare)
+        return self._inbox.subscribe(installed_class(self._type_name), topic, qos, receive)
 
     def _receive(self, data: bytes, info: dict[str, Any], spare: bool) -> None:
         key = (info["source_timestamp"], len(data))
@@ -171,17 +138,17 @@ class InfoSubscription:
 
     def __init__(
         self,
-        node: Any,
+        inbox: Inbox,
         type_name: str,
         topic: str,
         reliability: Any,
-        stream: CameraStream,
+        stream: DetectionStream,
         warn: Callable[[str], None],
     ) -> None:
         self.has_publisher = False
-        self._node, self._stream, self._warn = node, stream, warn
-        self._type_name, self._type = type_name, message_class(type_name)
-        self._topic, self._resolved = topic, node.resolve_topic_name(topic)
+        self._inbox, self._stream, self._warn = inbox, stream, warn
+        self._type_name, self._type = type_name, installed_class(type_name)
+        self._topic, self._resolved = topic, inbox.node.resolve_topic_name(topic)
         self._subscribed: set[tuple[Any, Any]] = set()
         self._subscribe(reliability, _VOLATILE)
 
@@ -190,7 +157,7 @@ class InfoSubscription:
 
         Only on demand, as every other publisher logs a warning about a latched subscription.
         """
-        publishers = self._node.get_publishers_info_by_topic(self._resolved)
+        publishers = self._inbox.node.get_publishers_info_by_topic(self._resolved)
         self.has_publisher = bool(publishers)
         for offer in (publisher.qos_profile for publisher in publishers):
             if offer.durability == _LATCHED:
@@ -201,10 +168,10 @@ class InfoSubscription:
     def _subscribe(self, reliability: Any, durability: Any) -> None:
         if (reliability, durability) not in self._subscribed:
             self._subscribed.add((reliability, durability))
-            qos = QoSProfile(depth=1, reliability=reliability, durability=durability)
-            subscribe_raw(self._node, self._type, self._topic, self._receive, qos)
+            qos = QoSProfile(depth=MAX_CAMERAS, reliability=reliability, durability=durability)
+            self._inbox.subscribe(self._type, self._topic, qos, self._receive)
 
-    def _receive(self, data: bytes) -> None:
+    def _receive(self, data: bytes, _: object) -> None:
         parse = partial(deserialize_message, message_type=self._type)
         try:
             self._stream.take_info(self._type_name, data, parse)

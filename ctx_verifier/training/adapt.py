@@ -20,9 +20,10 @@ from ctx_verifier.errors import InputError
 from ctx_verifier.evidence.looks import Looker
 from ctx_verifier.evidence.view import LOOKS, PAST, View
 from ctx_verifier.formats.marks import Mark
-from ctx_verifier.frames import canonical_class
+from ctx_verifier.frames import Detections, Frame, canonical_class
 from ctx_verifier.model import Model
 from ctx_verifier.recordings import Recording
+from ctx_verifier.regions import Region, RegionsLike, ignored_rows, regions_of
 from ctx_verifier.screening import Screen, scale_for_fitting
 from ctx_verifier.training import hindsight
 from ctx_verifier.training.data import common_camera, views_of
@@ -49,6 +50,7 @@ def adapt(
     marks: Sequence[Mark] = (),
     base: Model | None = None,
     score_scale: str | None = None,
+    ignore_regions: RegionsLike = (),
     jobs: int = -1,
     progress: bool = False,
 ) -> Model:
@@ -56,8 +58,14 @@ def adapt(
 
     marks: from `read_marks`. What they change is in the model's `info["validation"]["marks"]`.
     base: a model for any camera and detector; the bundled one when None.
+    ignore_regions: boxes in these are not learned from. The model does not keep them.
     """
     base = base or Model.bundled()
+    if regions := regions_of(ignore_regions):
+        recordings = [
+            replace(each, frames=[_unnamed_in(regions, frame) for frame in each.frames])
+            for each in recordings
+        ]
     if not isinstance(base.method.combiner, Correction) or base.method.modes[0] & ~LOOKS != PAST:
         raise InputError("only a `context` model with history and no placement can be adapted")
     frames = [frame for recording in recordings for frame in recording.frames]
@@ -103,6 +111,13 @@ def adapt(
     validation = {"folds": "none: adapted without labels", "figures": [], "marks": figures}
     info = {"adapted_to": names, "validation": validation, "warnings": []}
     return replace(model, info=base.info | info)
+
+
+def _unnamed_in(regions: Sequence[Region], frame: Frame) -> Frame:
+    """Without a class, the boxes in regions cannot be judged, but keep the rows that marks name."""
+    found, inside = frame.detections, ignored_rows(regions, frame)
+    classes = ["" if row in inside else name for row, name in enumerate(found.classes)]
+    return replace(frame, detections=Detections(found.boxes, found.scores, classes, found.poses))
 
 
 def _new_classes(recordings: Sequence[Recording], base: Model) -> list[str]:

@@ -28,6 +28,7 @@ from ctx_verifier.formats.read_options import ReadOptions
 from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.images.overlay import KEPT, REJECTED
 from ctx_verifier.messages import cdr
+from support import foreign, rigs
 from support.commands import refuse, snapshot, succeed, write_streets
 from support.kitti_files import tracking_row, write
 from support.onnx import write_detector
@@ -230,6 +231,51 @@ def test_a_bag_with_compressed_images_and_late_class_names_equals_verify(tmp_pat
     assert all(shows(panel, GREEN[0, 0]) for panel in panels(last))
 
 
+@pytest.mark.parametrize("kind", [foreign.YOLO, foreign.AUTOWARE])
+def test_a_bag_of_another_type_plays_without_its_package(tmp_path, capsys, kind):
+    foreign.record(tmp_path / "bag", kind)
+    words = ["--image-size", "1242x375", "--max-recall-loss", "0.05"]
+    succeed(capsys, "verify", tmp_path / "bag", "-o", tmp_path / "offline", *words)
+    [offline] = read_recordings(
+        tmp_path / "offline", options=ReadOptions(bag=BagOptions("/ctx_verifier/detections"))
+    )
+    out, _ = demo(tmp_path, "bag", "--rate", 100, *words)
+    assert " 0 rejected" not in out
+    expected = np.concatenate([frame.detections.scores for frame in offline.frames])
+    scores = np.loadtxt(tmp_path / "demo_output/verified.txt", usecols=17)
+    assert scores == pytest.approx(expected, abs=1e-6)
+
+
+def test_one_camera_of_a_rig_plays_with_its_own_images_and_region(tmp_path, data, capsys):
+    from support import bags
+
+    rig, name, kind = rigs.two_cameras(data), "rear/optical", "sensor_msgs/msg/CompressedImage"
+    rows = []
+    for frames in zip(*rig.values(), strict=True):
+        time_ns = rigs.stamp_ns(frames[0])
+        for frame in frames:
+            header = bags.STORE.deserialize_cdr(rigs.wire(frame), bags.DETECTIONS).header
+            image = bags.serialised(kind, header, "png", cv2.imencode(".png", frame.image)[1])
+            rows.append(("/rig/image/compressed", kind, time_ns, image))
+        rows.append(("/found", bags.DETECTIONS, time_ns + 1, rigs.in_one_array(*frames)))
+    bags.record(tmp_path / "bag", rows)
+    assert "--frame-id" in refuse(capsys, "demo", tmp_path / "bag", "-o", tmp_path / "out")
+
+    region = f"{name}: 0,0 330,300"
+    words = ["--frame-id", name, "--ignore-region", region, "--max-recall-loss", rigs.BUDGET]
+    out, _ = demo(tmp_path, "bag", *words)
+
+    assert f"{rigs.FRAMES} sent, {rigs.FRAMES} answered" in out
+    verdicts = rigs.alone(rig[name], ignore_regions=region)
+    assert "in an ignore region" in verdicts[0].reasons.values()
+    expected = np.concatenate([verdict.detections.scores for verdict in verdicts])
+    scores = np.loadtxt(tmp_path / "demo_output/verified.txt", usecols=17)
+    assert scores == pytest.approx(expected, abs=1e-5)
+    raw, verified = panels(next(video_frames(tmp_path / "demo_output/demo.webm")))
+    tinted, clear = np.array_split(cv2.absdiff(raw, verified), [WIDTH // 3], axis=1)
+    assert np.median(tinted) > 10 > np.median(clear)
+
+
 def test_a_bag_with_damaged_messages_and_no_images_plays_to_its_end(tmp_path):
     from support import bags
 
@@ -273,7 +319,8 @@ def test_a_yolo_file_is_the_cameras_detector(tmp_path):
         cv2.imwrite(str(tmp_path / f"frames/{number}.png"), GREEN[:128, :192])
     boxes = [[[10, 20, 50, 60, 0.75, 2], [60, 10, 70, 40, 0.375, 0]]]
     write_detector(tmp_path / "my model.onnx", boxes)
-    words = ["--camera", "frames", "--detector", "my model.onnx", "--class-names", "coco80"]
+    words = ["--camera", "frames", "--detector", "my model.onnx", "--class-names", "names.txt"]
+    write(tmp_path / "names.txt", "person\nbicycle\ncar\n")
     out, _ = demo(tmp_path, *words, "--no-appearance")
     assert "with my model.onnx" in out
     assert "passes 3 raw boxes" in out

@@ -9,12 +9,12 @@ need_ros()
 from rclpy.serialization import serialize_message
 
 from ctx_verifier import Detections
+from ctx_verifier.demo.bag_drive import images_first
 from ctx_verifier.demo.drives import (
     DETECTIONS,
     IMAGE,
     Event,
     camera_messages,
-    images_first,
     open_drive,
 )
 from ctx_verifier.formats.read_options import ReadOptions

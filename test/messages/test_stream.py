@@ -9,8 +9,10 @@ import pytest
 from ctx_verifier import Camera, Detections, Frame, InputError, Verifier
 from ctx_verifier.frames import KITTI_CAMERA
 from ctx_verifier.messages import cdr
+from ctx_verifier.messages.answers import MessageVerifier
+from ctx_verifier.messages.cameras import Cameras
 from ctx_verifier.messages.dialect import NetworkInput, class_table
-from ctx_verifier.messages.stream import CameraStream, MessageVerifier
+from ctx_verifier.messages.stream import DetectionStream
 from ctx_verifier.ros.diagnostics import word
 from ctx_verifier.screening import MAX_BOXES
 from support.needs import need, need_ros
@@ -27,7 +29,7 @@ INTO_NETWORK = {
 
 def answers(stream, names="", network=None, camera=KITTI_CAMERA):
     messages = MessageVerifier(
-        Verifier(max_recall_loss=BUDGET), class_table(names), network, camera
+        Verifier(max_recall_loss=BUDGET), class_table(names), network, Cameras(camera)
     )
     return [messages.answer(data, arrival=100 + i / 10) for i, data in enumerate(stream)]
 
@@ -111,7 +113,7 @@ def test_grounding_dino_keeps_an_object_that_has_a_box_for_each_label():
     assert left.scores[1:3].tolist() == [0.6, 0.5]
 
 
-def test_depthai_names_the_class_in_the_id():
+def test_the_id_may_name_the_class():
     def edit(detection):
         hypothesis = detection.results[0].hypothesis
         detection.id, hypothesis.class_id = hypothesis.class_id.lower(), "7"
@@ -127,12 +129,12 @@ def test_ros_deep_learning_sends_raw_bytes_and_skips_empty_frames():
 
 
 def test_after_a_raw_byte_a_digit_is_a_byte_too():
-    reader = CameraStream(class_table("coco91"))
+    reader = DetectionStream(class_table("coco91"))
 
     def names(*class_ids):
         count = len(class_ids)
         data = cdr.encode(Detections([[0, 0, 9, 9]] * count, [0.5] * count, class_ids), 0)
-        return reader.read(cdr.decode(data)).frame.detections.classes
+        return reader.read(cdr.decode(data))[0].frame.detections.classes
 
     assert names("1") == ("person",)
     assert names("\x01", "1", "A") == ("person", "knife", "bed")
@@ -227,7 +229,7 @@ def test_boxes_that_cannot_be_judged_pass_among_the_others():
     good = [500, 170, 620, 250]
     boxes = [good, good, [np.nan] * 4, [5, 5, 5, 50], [np.inf, 0, np.inf, 9], good]
     scores = [0.9, np.nan, 0.2, 0.3, 0.4, 0.01]
-    data = cdr.encode(Detections(boxes, scores, ["car"] * 5 + ["giraffe"]), 0)
+    data = cdr.encode(Detections(boxes, scores, ["car"] * 5 + ["giraffe"]), 0, "camera")
     _, answer = answers([wire(drive()[0]), data])
     assert answer.verdict.judged.tolist() == [True] + [False] * 5
     np.testing.assert_equal(cdr.decode(answer.verified).scores[1:], scores[1:])
@@ -284,23 +286,23 @@ def test_the_class_lists_have_the_published_numbers():
 )
 def test_a_model_says_when_it_does_not_have_its_own_camera(street_model, camera, found):
     data = cdr.encode(Detections([[700, 170, 800, 240]] * 2, [0.9, 0.8], ["car"] * 2), 1)
-    answer = MessageVerifier(Verifier(street_model), camera=camera).answer(data)
+    answer = MessageVerifier(Verifier(street_model), cameras=Cameras(camera)).answer(data)
     assert answer.verdict.judged.all()
     assert [found in word(notice) for notice in answer.notices] == ([True] if found else [])
 
 
 def asked_for(stream, verifier=None, network=None, camera=KITTI_CAMERA, image=None):
     """The stamps whose image is asked for, the answers, and the stream's camera after them."""
-    messages, stamps = MessageVerifier(verifier or Verifier(), None, network, camera), []
+    messages, stamps = MessageVerifier(verifier or Verifier(), None, network, Cameras(camera)), []
 
-    def image_at(stamp_ns):
+    def image_at(frame_id, stamp_ns):
         stamps.append(stamp_ns / 1e9)
         if isinstance(image, Exception):
             raise image
         return image
 
     found = [messages.answer(data, i / 10, image_at=image_at) for i, data in enumerate(stream)]
-    return stamps, found, messages.stream.camera
+    return stamps, found, messages.stream.cameras.size("camera")
 
 
 def test_an_image_is_asked_for_only_where_it_can_be_evidence():

@@ -30,7 +30,8 @@ IN_HUMBLE = """
     create_publisher create_publisher(event_callbacks) create_publisher(qos_overriding_options)
     create_subscription create_subscription(callback_group) create_subscription(event_callbacks)
     create_subscription(raw) create_timer create_timer(clock) declare_parameter depth destroy_node
-    destroy_subscription durability endpoint_gid error get_clock get_fully_qualified_name get_logger
+    destroy_publisher destroy_subscription durability endpoint_gid error get_clock
+    get_fully_qualified_name get_logger
     get_name get_namespace get_parameter get_parameters_by_prefix get_publishers_info_by_topic
     get_subscription_count get_subscriptions_info_by_topic handle has_parameter info init init(args)
     init(signal_handler_options) name now publish publishers qos_profile
@@ -43,7 +44,8 @@ IN_HUMBLE = """
     rclpy.serialization.deserialize_message rclpy.signals.SignalHandlerOptions
     rclpy.subscription.Subscription reliability reset resolve_topic_name shutdown spin_once
     spin_once(timeout_sec) take_message to_msg topic_name topic_type undeclare_parameter value
-    wait_for_all_acked warning
+    wait_for_all_acked warning context msg_type
+    rclpy.impl.implementation_singleton.rclpy_implementation
 """
 NAMESAKES = {"_depth", "publish(is_frame)", "time"}  # not rclpy's
 
@@ -82,14 +84,13 @@ def test_the_check_sees_an_import_a_method_and_a_keyword():
 
 AS_ON_HUMBLE = """
 import sys, vision_msgs.msg
-from ctx_verifier.ros import main, subscriptions
-subscriptions.CALLBACKS_GET_INFO = False
+from ctx_verifier.ros import main
 del vision_msgs.msg.LabelInfo  # as in vision_msgs 4.0
 sys.exit(main.main())
 """
 
 
-def test_without_message_info_in_callbacks_each_message_is_answered_once_and_timed(dds):
+def test_without_label_info_each_message_is_answered_once_and_timed(dds):
     settings = {"max_recall_loss": BUDGET, "max_delay": 0.5}
     with running_node(dds, program=["-c", AS_ON_HUMBLE], **settings) as node:
         loose = node.connect(BEST_EFFORT)

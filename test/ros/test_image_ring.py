@@ -12,7 +12,7 @@ import pytest
 
 from ctx_verifier import InputError
 from ctx_verifier.ros import image_tally
-from ctx_verifier.ros.image_ring import RingReader, RingWriter
+from ctx_verifier.ros.image_ring import RingReader, RingWriter, create_rings
 from ctx_verifier.ros.image_tally import Arrival, ImageTally
 
 SHAPE = (32, mmap.PAGESIZE // 32, 3)  # slots are whole pages
@@ -23,8 +23,11 @@ def picture(level, shape=SHAPE):
 
 
 def ring(slots):
-    reader = RingReader(slots * picture(0).nbytes)
-    return reader, RingWriter(reader.descriptor)
+    return ends(create_rings(slots * picture(0).nbytes))
+
+
+def ends(descriptor, camera=3):
+    return RingReader(descriptor, camera), RingWriter(descriptor, camera)
 
 
 def levels(reader, *stamps):
@@ -41,8 +44,7 @@ def test_only_the_latest_images_are_kept_and_only_an_exact_stamp_finds_one():
 
 
 def test_the_default_buffer_reaches_back_200_ms_of_full_hd():
-    reader = RingReader(50 * 10**6)
-    writer, image = RingWriter(reader.descriptor), picture(1, (1080, 1920, 3))
+    (reader, writer), image = ends(create_rings(50 * 10**6)), picture(1, (1080, 1920, 3))
     for stamp in range(1, 9):
         writer.add(stamp, image)
     assert reader.borrow(1) is not None
@@ -54,7 +56,7 @@ def test_a_fast_detector_uses_little_of_the_buffer():
         writer.add(stamp, picture(stamp))
         if stamp > 60:  # the detector has started
             assert levels(reader, stamp) == [stamp]
-    assert os.fstat(reader.descriptor).st_blocks * 512 < 4 * picture(0).nbytes
+    assert os.fstat(reader._descriptor).st_blocks * 512 < 4 * picture(0).nbytes
 
 
 def test_images_may_be_grey_strided_or_change_their_size():
@@ -108,14 +110,14 @@ def test_a_second_round_never_gets_the_pictures_of_the_first(images_lead):
 OVERWRITE = """
 import sys, numpy
 from ctx_verifier.ros.image_ring import RingWriter
-RingWriter(int(sys.argv[1])).add(2, numpy.full((4, 6, 3), 2, numpy.uint8))
+RingWriter(int(sys.argv[1]), 3).add(2, numpy.full((4, 6, 3), 2, numpy.uint8))
 """
 
 
 def test_a_borrowed_image_is_overwritten_only_once_it_is_given_back():
     reader, writer = ring(1)
     writer.add(1, picture(1))
-    image, descriptor = reader.borrow(1), reader.descriptor
+    image, descriptor = reader.borrow(1), reader._descriptor
     command = [sys.executable, "-c", OVERWRITE, str(descriptor)]
     with subprocess.Popen(command, pass_fds=[descriptor]) as other:
         try:

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack
+from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -24,7 +25,8 @@ from std_msgs.msg import Header
 
 from ctx_verifier import Camera, InputError, Verifier
 from ctx_verifier.images.decode import MessageDecoder
-from ctx_verifier.messages.stream import MessageVerifier
+from ctx_verifier.messages.answers import MessageVerifier
+from ctx_verifier.messages.cameras import Cameras
 from ctx_verifier.ros.image_messages import image_message
 from support.dds import BEST_EFFORT, PATIENCE, node_command, parse, running_node
 from support.streams import BUDGET, assert_answers, drive, verdicts, wire
@@ -63,7 +65,7 @@ def test_the_overlay_is_drawn_only_while_watched_and_never_holds_up_detections(d
         node.peer.until(lambda: subscription.get_publisher_count() == 2)
         node.peer.spin(0.3)
         frames, expected = drive()[:8], verdicts(drive(), CAMERA)
-        messages = MessageVerifier(Verifier(max_recall_loss=BUDGET), camera=CAMERA)
+        messages = MessageVerifier(Verifier(max_recall_loss=BUDGET), cameras=Cameras(CAMERA))
         drawn = [messages.answer(wire(frame)).verdict for frame in frames]
         for number, frame in enumerate(frames):
             camera.publish(image_message(grey(number), header_of(frame)))
@@ -143,8 +145,10 @@ def test_images_arrive_through_a_discovery_server(dds, topic):
         free.bind(("127.0.0.1", 0))
         port = str(free.getsockname()[1])
     env = os.environ | {"ROS_DISCOVERY_SERVER": f"127.0.0.1:{port}"}
+    # Fast DDS 3, from Kilted on, takes the number of a command where 2 took a server id.
+    role = ["42"] if int(version("rclpy").split(".")[0]) >= 9 else ["-i", "0"]
     with ExitStack() as stack:
-        for command in ([server, "-i", "0", "-l", "127.0.0.1", "-p", port], node_command()):
+        for command in ([server, *role, "-l", "127.0.0.1", "-p", port], node_command()):
             stack.callback(stack.enter_context(subprocess.Popen(command, env=env)).terminate)
         camera = [sys.executable, "-c", CAMERA_UNTIL_SEEN, topic]
         assert subprocess.run(camera, env=env, timeout=PATIENCE).returncode == 0

@@ -18,6 +18,7 @@ from vision_msgs.msg import Detection2DArray
 
 from ctx_verifier import Camera
 from ctx_verifier.frames import KITTI_CAMERA
+from ctx_verifier.messages.layout import installed_class
 from ctx_verifier.ros.launching import LAUNCH_FILES
 from support.dds import parse, running_node
 from support.manual import ROOT, commands, launch_line
@@ -26,16 +27,17 @@ from support.streams import BUDGET, assert_answers, drive, verdicts, wire
 CONFIG = ROOT / "config"
 
 
-def launched(dds, file, given):
+def launched(dds, file, given, kind=Detection2DArray):
     [process] = LAUNCH_FILES[file].processes(given, CONFIG)
-    return running_node(dds, *process.ros_arguments)
+    return running_node(dds, *process.ros_arguments, kind=kind)
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in CONFIG.glob("*.yaml")))
-def test_the_node_starts_with_a_shipped_file_and_takes_its_values(dds, name):
+def test_the_node_starts_with_a_shipped_file_and_takes_its_values(dds, foreign_packages, name):
     wanted = yaml.safe_load((CONFIG / f"{name}.yaml").read_text())["/**"]["ros__parameters"]
     wanted = {key: value for key, value in wanted.items() if not isinstance(value, dict)}
-    with launched(dds, "verifier.launch.py", {"params_file": name}) as node:
+    kind = installed_class(wanted.get("message_type", "vision_msgs/msg/Detection2DArray"))
+    with launched(dds, "verifier.launch.py", {"params_file": name}, kind) as node:
         request = GetParameters.Request(names=list(wanted))
         found = node.peer.call(GetParameters, f"{node.name}/get_parameters", request).values
     assert found == [Parameter("_", value=value).get_parameter_value() for value in wanted.values()]

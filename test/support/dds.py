@@ -100,20 +100,35 @@ class Peer:
 class RunningNode:
     """A verifier process in a namespace of its own, with a peer connected to it."""
 
-    def __init__(self, peer, process, namespace, log):
+    def __init__(self, peer, process, namespace, log, kind=Detection2DArray):
         self.peer, self.process, self.namespace, self._log = peer, process, namespace, log
         self.name = f"{namespace}/ctx_verifier"
-        outputs = [
-            peer.listen(Detection2DArray, f"{self.name}/{topic}", raw=True)
-            for topic in ("detections", "rejected")
-        ]
-        self.verified, self.rejected = (peer.heard[output.topic] for output in outputs)
+        self._input = None
+        self._listen(kind)
         peer.listen(DiagnosticArray, "/diagnostics")
-        peer.until(lambda: self.alive() and all(o.get_publisher_count() for o in outputs))
+        self._await_outputs()
+
+    def change_type(self, kind):
+        """Publish another type, and listen to the outputs once they have it too."""
+        for output in self._outputs:
+            self.peer.node.destroy_subscription(output)
+        self._kind = kind
+        self._input = self.connect()
+        self._listen(kind)
+        self._await_outputs()
+        self.status()
+
+    def _listen(self, kind):
+        topics = [f"{self.name}/{topic}" for topic in ("detections", "rejected")]
+        self._kind, self._outputs = kind, [self.peer.listen(kind, t, raw=True) for t in topics]
+        self.verified, self.rejected = (self.peer.heard[topic] for topic in topics)
+
+    def _await_outputs(self):
+        outputs = self._outputs
+        self.peer.until(lambda: self.alive() and all(o.get_publisher_count() for o in outputs))
         # The node may find our subscriptions much later than we find its publishers. It learns of
         # them in order, so once a report arrives, no answer can go out to nobody.
         self.status()
-        self._input = None
 
     def alive(self):
         assert self.process.poll() is None, self.log()
@@ -124,7 +139,7 @@ class RunningNode:
         return self._log.read()
 
     def connect(self, qos=RELIABLE):
-        return self.peer.publisher(Detection2DArray, f"{self.namespace}/detections", qos)
+        return self.peer.publisher(self._kind, f"{self.namespace}/detections", qos)
 
     def ask(self, *messages, publisher=None):
         """Publish bytes or messages in one burst; return their verified and rejected bytes."""
@@ -180,7 +195,9 @@ def private_dds():
 
 
 @contextmanager
-def running_node(context, *arguments, env=None, namespace=None, **parameters):
+def running_node(
+    context, *arguments, env=None, namespace=None, kind=Detection2DArray, **parameters
+):
     """Start the node with parameters, and check at the end that it exits cleanly on SIGINT."""
     namespace = namespace or f"/camera_{next(_numbers)}"
     command = node_command("-r", f"__ns:={namespace}", *arguments, **parameters)
@@ -188,7 +205,7 @@ def running_node(context, *arguments, env=None, namespace=None, **parameters):
     with tempfile.TemporaryFile("a+") as log:
         process = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | (env or {}))
         try:
-            node = RunningNode(peer, process, namespace, log)
+            node = RunningNode(peer, process, namespace, log, kind)
             yield node
             process.send_signal(signal.SIGINT)
             assert process.wait(PATIENCE) == 0, node.log()

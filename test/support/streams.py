@@ -45,3 +45,14 @@ def assert_answers(verified, expected, rejected=None):
     for data, verdict in zip(rejected or [], expected, strict=rejected is not None):
         scores = verdict.scores[verdict.rejected]
         np.testing.assert_allclose(cdr.decode(data).scores, scores, atol=1e-6)
+
+
+BONNET = "0,375 0,368 1242,368 1242,375"
+
+
+def with_bonnet(frame, name="car"):
+    """With a sure box in BONNET first."""
+    found = frame.detections
+    boxes, scores = np.vstack([[5, 367, 1237, 375], found.boxes]), np.append(0.97, found.scores)
+    poses = None if found.poses is None else np.append(0, found.poses)
+    return replace(frame, detections=Detections(boxes, scores, [name, *found.classes], poses))

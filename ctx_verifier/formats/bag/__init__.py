@@ -48,7 +48,7 @@ def bag_name(path: Path) -> str:
 class BagOptions:
     """How to find and read the detections in a bag.
 
-    topic: the detections; None for the only Detection2DArray topic.
+    topic: the detections; None for the only topic of them.
     camera_topic: an image or camera_info topic of the detector's camera; None to find it.
     camera: the image size, in place of the bag's.
     class_names: names by number, in place of the bag's LabelInfo.
@@ -56,6 +56,8 @@ class BagOptions:
     frame_per_message: message n is labelled frame n, whatever the stamps suggest.
     output_namespace: where a verified copy gets its `detections` and `rejected` topics.
     use_images: False spares the search for each message's image, and its warnings.
+    frame_id: the one camera to read; None for all.
+    one_camera: frame_ids do not tell cameras apart.
     """
 
     topic: str | None = None
@@ -66,3 +68,5 @@ class BagOptions:
     frame_per_message: bool = False
     output_namespace: str = "/ctx_verifier"
     use_images: bool = True
+    frame_id: str | None = None
+    one_camera: bool = False

@@ -5,28 +5,39 @@ from __future__ import annotations
 import logging
 import weakref
 from collections import OrderedDict, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ctx_verifier.arrays import Pixels
 from ctx_verifier.errors import InputError
 from ctx_verifier.formats.bag.files import Record
-from ctx_verifier.formats.bag.message_types import deserialise, stamp_in
+from ctx_verifier.formats.bag.message_types import deserialise
 from ctx_verifier.formats.bag.storage import Storage
 from ctx_verifier.images.decode import message_pixels
-from ctx_verifier.messages.codec import NANOSECONDS
+from ctx_verifier.messages.codec import NANOSECONDS, header_in
 
-# The most that is held of images that wait for their detections, and again of messages behind
-# detections that wait for their image. More would serve a slower detector.
+# The most that is held of a camera's images that wait for their detections, and again of messages
+# behind detections that wait for their image. More would serve a slower detector.
 _MAX_HELD_BYTES = 128 << 20
 _BYTES_PER_RECORD = 1024  # What holding a message costs besides its data, generously.
 _MAX_IMAGE_DELAY = NANOSECONDS  # A recorder may get a large image after its small detections.
 _MAX_SKIP = 2 * NANOSECONDS  # Seeking an image that is further ahead is faster than reading on.
 
 _log = logging.getLogger(__name__)
+
+
+class Feed(NamedTuple):
+    """One camera's images: those on a topic that have a frame_id, or all if that is None."""
+
+    topic: str
+    frame_id: str | None
+
+    def has(self, record: Record) -> bool:
+        """Whether a message is one of them."""
+        header = header_in(record.data) if record.topic == self.topic else None
+        return header is not None and self.frame_id in (None, header[1])
 
 
 class _RecentImages:
@@ -47,9 +58,9 @@ class _RecentImages:
         while self._bytes > _MAX_HELD_BYTES and len(self.by_stamp) > 2:
             self._drop(next(iter(self.by_stamp)))
 
-    def take(self, stamp: int | None) -> Record | None:
+    def take(self, stamp: int) -> Record | None:
         """The image with a stamp. Older ones go, but for two: a detector may answer out of turn."""
-        if stamp is None or stamp not in self.by_stamp:
+        if stamp not in self.by_stamp:
             return None
         stamps = list(self.by_stamp)
         for older in stamps[: stamps.index(stamp)][:-2]:
@@ -64,48 +75,61 @@ def _cost(record: Record | None) -> int:
     return _BYTES_PER_RECORD + (len(record.data) if record else 0)
 
 
-@dataclass
-class _Held:
-    """A message that waits its turn. stamp: of the image that it wants; None if it wants none."""
+class _Held(NamedTuple):
+    """A message that waits its turn. stamps: of the images that may still come for it."""
 
     record: Record
-    stamp: int | None
+    stamps: dict[str, int]
 
 
 def with_images(
-    records: Iterable[Record], detections: str, images: str | None
-) -> Iterator[tuple[Record, Record | None]]:
-    """The same records in the same order, each message of detections with the image of its stamp.
+    records: Iterable[Record],
+    feeds: Mapping[str, Feed],
+    stamps_in: Callable[[Record], Mapping[str, int]],
+) -> Iterator[tuple[Record, dict[str, Record]]]:
+    """The same records in the same order, each with the images of its stamps, by camera.
 
     This reads the bag once, and holds only the messages between an image and its detections.
     """
-    recent, held, held_bytes = _RecentImages(), deque[_Held](), 0
+    recent = {name: _RecentImages() for name in feeds}
+    held, held_bytes = deque[_Held](), 0
+
+    def paired(first: _Held) -> tuple[Record, dict[str, Record]]:
+        taken = {name: recent[name].take(stamp) for name, stamp in first.stamps.items()}
+        return first.record, {name: image for name, image in taken.items() if image}
+
     for record in records:
-        stamp = stamp_in(record.data) if images and record.topic in (detections, images) else None
-        arrived = stamp if record.topic == images else None
-        if arrived is not None:
-            recent.add(arrived, record)
-        held.append(_Held(record, stamp or None if record.topic == detections else None))
+        arrived = {name: _stamp(record) for name, feed in feeds.items() if feed.has(record)}
+        for name, stamp in arrived.items():
+            recent[name].add(stamp, record)
+        wanted = stamps_in(record).items() if feeds else ()
+        held.append(_Held(record, {name: at for name, at in wanted if at and name in feeds}))
         held_bytes += _cost(record)
         while held:
             first = held[0]
-            if first.stamp is not None and first.stamp not in recent.by_stamp:
-                overtaken = arrived is not None and arrived > first.stamp
-                overdue = record.time - first.record.time > _MAX_IMAGE_DELAY
-                if not (overtaken or overdue or held_bytes > _MAX_HELD_BYTES):
-                    break
-            held_bytes -= _cost(held.popleft().record)
-            yield first.record, recent.take(first.stamp)
-    for first in held:
-        yield first.record, recent.take(first.stamp)
+            missing = [name for name, at in first.stamps.items() if at not in recent[name].by_stamp]
+            for name in missing:
+                if arrived.get(name, 0) > first.stamps[name]:  # It has been overtaken.
+                    del first.stamps[name]
+            overdue = record.time - first.record.time > _MAX_IMAGE_DELAY
+            if first.stamps.keys() & missing and not (overdue or held_bytes > _MAX_HELD_BYTES):
+                break
+            held_bytes -= _cost(first.record)
+            yield paired(held.popleft())
+    yield from map(paired, held)
 
 
-def warn_of_missing(bag: Path, images: str, missing: int, wanted: int) -> None:
-    """Say how many of the messages with boxes found no image, if any."""
+def _stamp(image: Record) -> int:
+    return (header_in(image.data) or (0, ""))[0]
+
+
+def warn_of_missing(bag: Path, feed: Feed, missing: int, wanted: int) -> None:
+    """Say how many of a camera's messages with boxes found no image, if any."""
     if missing:
+        frame_id = "" if feed.frame_id is None else f" and the frame_id {feed.frame_id!r}"
         _log.warning(
-            "%s: for %d of %d messages with boxes, no one image on %s has their stamp",
-            *(bag, missing, wanted, images),
+            "%s: for %d of %d messages with boxes, no one image on %s has their stamp%s",
+            *(bag, missing, wanted, feed.topic, frame_id),
         )
 
 
@@ -115,15 +139,15 @@ def record_pixels(image: Record, message_type: str) -> Pixels:
 
 
 class ImagePlace(NamedTuple):
-    """What finds an image in its bag again: its receive time and its stamp, in nanoseconds."""
+    """What finds an image in its bag again: its receive time, and its stamp and frame_id."""
 
     time: int
-    stamp: int | None
+    header: tuple[int, str] | None
 
     @classmethod
     def of(cls, image: Record) -> ImagePlace:
         """Where a record is."""
-        return cls(image.time, stamp_in(image.data))
+        return cls(image.time, header_in(image.data))
 
 
 class BagImages:

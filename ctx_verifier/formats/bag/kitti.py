@@ -21,10 +21,11 @@ from ctx_verifier.formats.bag.storage import Layout
 from ctx_verifier.formats.bag.write import create_bag
 from ctx_verifier.formats.text import read_text
 from ctx_verifier.frames import KITTI_FPS, Camera, Frame
+from ctx_verifier.messages import cdr
 from ctx_verifier.messages.codec import NANOSECONDS
-from ctx_verifier.messages.stream import CAMERA_INFO, DEFAULT_CODEC
+from ctx_verifier.messages.stream import CAMERA_INFO
 
-DETECTIONS = DEFAULT_CODEC.message_type
+DETECTIONS = cdr.CODEC.message_type
 FRAME_ID = "camera_color_left"
 TOPICS = {
     CAMERA_INFO: f"/kitti/{FRAME_ID}/camera_info",
@@ -61,7 +62,7 @@ def write_bag(
             messages[CAMERA_INFO] = _camera_info(header, camera, projection)
             if pixels is not None:
                 messages[IMAGE] = _image(header, pixels)
-            messages[DETECTIONS] = DEFAULT_CODEC.encode(frame.detections, stamp, FRAME_ID)
+            messages[DETECTIONS] = cdr.encode(frame.detections, stamp, FRAME_ID)
             for kind, data in messages.items():
                 if TOPICS[kind] not in writer.topics:
                     writer.add_topic(TOPICS[kind], reliable_topic(kind))

@@ -1,6 +1,5 @@
 """The message types that are read from and written to bags."""
 
-import struct
 from functools import cache
 from typing import Any
 
@@ -10,7 +9,6 @@ from rosbags.typesys.store import Typestore
 
 from ctx_verifier.errors import InputError
 from ctx_verifier.formats.bag.files import QOS, TYPE_HASH, Topic
-from ctx_verifier.messages.codec import NANOSECONDS
 from ctx_verifier.messages.definitions import DEFINITIONS
 from ctx_verifier.messages.stream import CAMERA_INFO
 
@@ -64,15 +62,6 @@ def reliable_topic(message_type: str) -> Topic:
     type_hash = typestore().hash_rihs01(message_type)
     metadata = {QOS: RELIABLE, TYPE_HASH: type_hash}
     return Topic(message_type, "ros2msg", definition.encode(), type_hash, metadata)
-
-
-def stamp_in(data: bytes) -> int | None:
-    """The stamp, in nanoseconds, of a serialised message with a header; None if it is too short."""
-    try:
-        seconds, nanoseconds = struct.unpack_from("<iI" if data[1] & 1 else ">iI", data, 4)
-    except (IndexError, struct.error):
-        return None
-    return int(seconds * NANOSECONDS + nanoseconds)
 
 
 def deserialise(data: bytes, message_type: str) -> Any:

@@ -1,8 +1,9 @@
-"""A bag's detections as a recording, lined up with the frames that labels count."""
+"""A bag's detections as a recording for each camera, lined up with the frames that labels count."""
 
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,108 +13,151 @@ import numpy as np
 
 from ctx_verifier.errors import InputError
 from ctx_verifier.formats.bag import BagOptions, bag_name
-from ctx_verifier.formats.bag.images import BagImages, ImagePlace, warn_of_missing, with_images
-from ctx_verifier.formats.bag.message_types import COMPRESSED_IMAGE, IMAGE, stamp_in
-from ctx_verifier.formats.bag.topics import Bag, open_bag
+from ctx_verifier.formats.bag.files import Record
+from ctx_verifier.formats.bag.images import BagImages, Feed, ImagePlace, warn_of_missing
+from ctx_verifier.formats.bag.message_types import COMPRESSED_IMAGE, IMAGE
+from ctx_verifier.formats.bag.rig import Rig
+from ctx_verifier.formats.bag.topics import open_bag
 from ctx_verifier.formats.read_options import word_for_commands
-from ctx_verifier.frames import Detections, Frame
-from ctx_verifier.messages.codec import NANOSECONDS
-from ctx_verifier.messages.stream import CAMERA_INFO, CameraStream
+from ctx_verifier.frames import MAX_CAMERAS, Detections, Frame
+from ctx_verifier.messages.codec import NANOSECONDS, header_in
+from ctx_verifier.messages.stream import CAMERA_INFO, DetectionStream, Reading
 from ctx_verifier.recordings import Recording
 
 _CLOCK_TYPES = (IMAGE, COMPRESSED_IMAGE, CAMERA_INFO)  # what counts frames, the most trusted first
 _GAP_PERIODS = 1.5  # a longer step between stamps means that a frame is missing
 _BY_ORDER = "if message n is frame n all the same, pass --frame-per-message"
 
+_TOO_MANY_CAMERAS = (
+    f"there are over {MAX_CAMERAS} frame_ids; if all are of one camera, give --one-camera"
+)
+
 _log = logging.getLogger(__name__)
 
 
 @dataclass
 class _Messages:
-    """What one pass over a bag finds. Times are in nanoseconds.
+    """What a pass over a bag finds of one camera. Times are in nanoseconds.
 
-    clocks: the stamps on some of the camera's topics.
+    feed: its images, if they are used.
+    clocks: the stamps on some of its topics.
     frames, stamps, times: each detection message's frame, stamp and receive time.
     images: where the image of a message with boxes is, by the message's index.
     """
 
-    clocks: dict[str, list[int]]
+    feed: Feed | None
+    clocks: dict[Feed, list[int]]
     frames: list[Frame] = field(default_factory=list)
     stamps: list[int] = field(default_factory=list)
     times: list[int] = field(default_factory=list)
     images: dict[int, ImagePlace] = field(default_factory=dict)
 
-    def slots(self) -> list[_Slot]:
+    def add(self, reading: Reading, time: int, image: Record | None) -> None:
+        """Take in the camera's part of one more message."""
+        frame = _scored(reading.frame)
+        if image and reading.has_own_stamp and len(frame.detections):
+            self.images[len(self.frames)] = ImagePlace.of(image)
+        self.frames.append(frame)
+        self.stamps.append(reading.part.stamp_ns)
+        self.times.append(time)
+
+    def recording(self, path: Path, name: str, numbered: bool) -> Recording:
+        """A frame for each message or, if `numbered`, for each frame that labels count."""
+        frames, places = self.frames, self.images
+        if self.feed:
+            with_boxes = sum(len(frame.detections) > 0 for frame in frames)
+            warn_of_missing(path, self.feed, with_boxes - len(places), with_boxes)
+        if numbered:
+            slots = self._slots()
+            frames = _with_empty_frames(frames, slots)
+            places = {n: places[s.message] for n, s in enumerate(slots) if s.message in places}
+        images = BagImages(path, self.feed.topic, places) if self.feed and places else None
+        return Recording(
+            name, frames, frame_names=list(map(str, range(len(frames)))), images=images
+        )
+
+    def _slots(self) -> list[_Slot]:
         """The frames that labels count. Receive times stand in for frozen stamps."""
         stamps = self.stamps
         frozen = not any(stamps) or (len(stamps) > 1 and len(set(stamps)) == 1)
         return _number_frames(self.times if frozen else stamps, list(self.clocks.values()))
 
 
-def read_bag(path: Path, options: BagOptions | None = None, numbered: bool = False) -> Recording:
-    """One frame for each detection message or, if `numbered`, for each frame that labels count."""
-    options = options or BagOptions()
-    numbered = numbered and not options.frame_per_message
+def read_bag(
+    path: Path, options: BagOptions | None = None, numbered: bool = False, name: str = ""
+) -> list[Recording]:
+    """A recording for each camera. With several, the frame_id follows the bag's name in theirs.
+
+    Each has a frame for each message or, if `numbered`, for each frame that labels count. Labels
+    are of one camera, so the options must then leave only one.
+    """
+    options, name = options or BagOptions(), name or bag_name(path)
+    labelled, numbered = numbered, numbered and not options.frame_per_message
     with open_bag(path) as bag:
-        topic = bag.detection_topic(options.topic)
-        camera = bag.camera_topics(topic, options.camera_topic) if numbered else {}
-        clocks = [camera[kind] for kind in _CLOCK_TYPES if kind in camera]
-        image_topic = bag.image_topic(topic, options.camera_topic) if options.use_images else None
-        found = _read_messages(bag, topic, image_topic, clocks, options)
-    frames, places = found.frames, found.images
-    if image_topic:
-        with_boxes = sum(len(frame.detections) > 0 for frame in frames)
-        warn_of_missing(path, image_topic, with_boxes - len(places), with_boxes)
-    if numbered:
-        try:
-            slots = found.slots()
-        except InputError as error:
-            raise InputError(f"{path}: {topic}: {error}") from None
-        frames = _with_empty_frames(frames, slots)
-        places = {n: places[slot.message] for n, slot in enumerate(slots) if slot.message in places}
-    images = BagImages(bag.path, image_topic, places) if image_topic and places else None
-    names = [str(n) for n in range(len(frames))]
-    return Recording(bag_name(path), frames, frame_names=names, images=images)
+        rig, found = Rig(bag, options), {}
+        if labelled:
+            rig.only_camera()
+        feeds = rig.image_feeds() if options.use_images else {}
+        for frame_id in rig.names:
+            camera = rig.topics(frame_id) if numbered else {}
+            clocks = [rig.feed(camera[kind], frame_id) for kind in _CLOCK_TYPES if kind in camera]
+            found[frame_id] = _Messages(feeds.get(frame_id), {clock: [] for clock in clocks})
+        _read_messages(rig, found, options)
+    names = [name + "_" + re.sub(r"[^\w.-]", "_", frame_id).strip("_") for frame_id in found]
+    if len(set(names)) < len(names):
+        raise InputError(
+            f"{path}: its frame_ids make no distinct names; choose one with --frame-id"
+        )
+    try:
+        return [
+            each.recording(bag.path, own if len(found) > 1 else name, numbered)
+            for own, each in zip(names, found.values(), strict=True)
+        ]
+    except InputError as error:
+        raise InputError(f"{path}: {rig.topic}: {error}") from None
 
 
-def _read_messages(
-    bag: Bag, topic: str, image_topic: str | None, clocks: list[str], options: BagOptions
-) -> _Messages:
-    stream = CameraStream(
-        options.class_names, options.network, options.camera, codec=bag.codec(topic)
-    )
-    info_topics = bag.describe(stream, topic, options)
-    found = _Messages({clock: [] for clock in clocks})
+def _read_messages(rig: Rig, found: dict[str, _Messages], options: BagOptions) -> None:
+    """Fill in what there is of some cameras."""
+    bag, topic, cameras = rig.bag, rig.topic, rig.cameras
+    stream = DetectionStream(options.class_names, options.network, cameras)
+    info_topics = rig.describe(stream)
+    feeds = {frame_id: each.feed for frame_id, each in found.items() if each.feed}
+    clocks = [clock for each in found.values() for clock in each.clocks.items()]
+    topics = {topic, *info_topics, *(feed.topic for feed in [*feeds.values(), *dict(clocks)])}
     notices: set[str] = set()
-    records = bag.records({topic, image_topic or topic, *info_topics, *clocks})
-    for record, image in with_images(records, topic, image_topic):
-        if record.topic in clocks:
-            if (stamp := stamp_in(record.data)) is None:
-                raise InputError(f"{bag.path}: {record.topic}: a message has no stamp to count by")
-            found.clocks[record.topic].append(stamp)
+    index = 0
+    for record, images in rig.records(topics, feeds):
+        for feed, stamps in clocks:
+            if feed.topic == record.topic:
+                if (header := header_in(record.data)) is None:
+                    raise InputError(
+                        f"{bag.path}: {record.topic}: a message has no stamp to count by"
+                    )
+                if feed.has(record):
+                    stamps.append(header[0])
         if record.topic in info_topics:
             bag.take_info(stream, record)
         if record.topic != topic:
             continue
-        index = len(found.frames)
+        for frame_id, image in images.items():
+            if not cameras.stated_size(frame_id):
+                cameras.take_size(frame_id, bag.image_size(image), stated=False)
         try:
-            message = stream.codec.decode(record.data)
-            if image and len(message.scores) and not stream.size_is_stated:
-                stream.take_image_size(bag.image_size(image))
-            reading = stream.read(message, record.time / NANOSECONDS)
-            if not reading.usable:
-                raise InputError("; ".join(map(word_for_commands, reading.problems)))
+            for reading in stream.read(rig.codec.decode(record.data), record.time / NANOSECONDS):
+                frame_id = reading.part.frame_id if cameras.names else ""
+                if frame_id not in cameras.names and len(reading.frame.detections):
+                    raise InputError(_TOO_MANY_CAMERAS)
+                notices.update(map(word_for_commands, reading.problems))
+                if frame_id in found:
+                    if not reading.usable:
+                        raise InputError("; ".join(map(word_for_commands, reading.problems)))
+                    found[frame_id].add(reading, record.time, images.get(frame_id))
         except InputError as error:
             raise InputError(f"{bag.path}: {topic}: message {index}: {error}") from None
-        found.frames.append(frame := _scored(reading.frame))
-        found.stamps.append(message.stamp_ns)
-        found.times.append(record.time)
-        if image and reading.has_own_stamp and len(frame.detections):
-            found.images[index] = ImagePlace.of(image)
-        notices.update(map(word_for_commands, reading.problems))
+        index += 1
     for notice in sorted(notices):
         _log.warning("%s: %s", bag.path, notice)
-    return found
 
 
 def _scored(frame: Frame) -> Frame:
@@ -134,7 +178,7 @@ def _with_empty_frames(frames: list[Frame], slots: list[_Slot]) -> list[Frame]:
     nothing, last, filled = Detections([], [], []), frames[0], []
     for slot in slots:
         if slot.message is None:
-            last = Frame(nothing, last.camera, slot.stamp_ns / NANOSECONDS)
+            last = replace(last, detections=nothing, stamp=slot.stamp_ns / NANOSECONDS)
         else:
             last = frames[slot.message]
         filled.append(last)

@@ -1,29 +1,31 @@
-"""Opening a bag, and finding a detector's topics in it."""
+"""Opening a bag, and finding and reading the topics of its detections and what describes them."""
 
 from __future__ import annotations
 
 import io
 import logging
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ctx_verifier.errors import InputError
-from ctx_verifier.formats.bag import BagOptions, bag_root
+from ctx_verifier.formats.bag import bag_root
 from ctx_verifier.formats.bag.files import Record
-from ctx_verifier.formats.bag.message_types import COMPRESSED_IMAGE, IMAGE, deserialise
+from ctx_verifier.formats.bag.layouts import layout_of
+from ctx_verifier.formats.bag.message_types import IMAGE, deserialise
 from ctx_verifier.formats.bag.storage import Storage
-from ctx_verifier.frames import Camera
+from ctx_verifier.frames import MAX_CAMERAS, Camera
 from ctx_verifier.images.files import encoded_size
-from ctx_verifier.messages.codec import Codec
-from ctx_verifier.messages.stream import CAMERA_INFO, CODECS, LABEL_INFO, CameraStream, camera_of
+from ctx_verifier.messages import cdr
+from ctx_verifier.messages.codec import Codec, header_in
+from ctx_verifier.messages.detection_types import DETECTION_TYPES, codec_for
+from ctx_verifier.messages.stream import LABEL_INFO, DetectionStream
 
-_CAMERA_TYPES = (CAMERA_INFO, IMAGE, COMPRESSED_IMAGE)
-
-_DEPTH_ENCODINGS = ("16UC1", "32FC1")
+_ROUNDS = 3  # A topic has shown its cameras when one of them has sent this many messages.
 
 _log = logging.getLogger(__name__)
 
@@ -34,22 +36,26 @@ class Bag(Storage):
     def __init__(self, path: Path, stack: ExitStack) -> None:
         super().__init__(path, stack)
         self._damaged_topics: set[str] = set()
+        self._frame_ids: dict[str, set[str]] = {}
 
     def detection_topic(self, requested: str | None = None) -> str:
         """The requested or the only topic of detections, if its codec can read it."""
-        topics = self._topics(CODECS)
+        topics = self.topics_of(DETECTION_TYPES)
         if not topics:
             held = sorted({topic.type for topic in self.topics.values()})
             raise InputError(
-                f"{self.path}: has no {' or '.join(CODECS)} messages; its types are "
+                f"{self.path}: has no {' or '.join(DETECTION_TYPES)} messages; its types are "
                 f"{', '.join(held) or 'none'}"
             )
-        topic = self._requested(requested, topics) or self._only(topics, "--topic")
+        # Beside a stack's own type, vision_msgs is there because someone has converted to it.
+        usual = self.topics_of([cdr.CODEC.message_type]) or topics
+        topic = self.requested(requested, topics) or self.only(usual, "--topic")
+        codec = self.codec(topic)
         # A message with no boxes looks the same in every layout, and a damaged one proves nothing.
         fault = None
         for record in self.records([topic]):
             try:
-                if len(self.codec(topic).decode(record.data).scores):
+                if len(codec.decode(record.data).scores):
                     return topic
             except InputError as error:
                 fault = error
@@ -59,34 +65,24 @@ class Bag(Storage):
 
     def codec(self, detection_topic: str) -> Codec:
         """What reads and writes a topic's detections."""
-        return CODECS[self.topics[detection_topic].type]
+        topic = self.topics[detection_topic]
+        try:
+            return codec_for(topic.type, lambda _: layout_of(topic))
+        except InputError as error:
+            raise InputError(f"{self.path}: {detection_topic}: {error}") from None
 
-    def describe(self, stream: CameraStream, topic: str, options: BagOptions) -> list[str]:
-        """Tell a stream the image size and class names, unless the options give them.
+    def take_first_info(self, stream: DetectionStream, topic: str) -> list[Record]:
+        """Give a stream a topic's first sound message of each frame_id, and return those."""
+        first: dict[str, Record] = {}
+        for record in self.records([topic]):
+            _, frame_id = header_in(record.data) or (0, "")
+            if frame_id not in first and self.take_info(stream, record):
+                first[frame_id] = record
+            if first and len(first) >= len(self.frame_ids(topic)):
+                break
+        return list(first.values())
 
-        A recorder often gets its first detections before the messages that describe them, so this
-        looks ahead. Returns the topics whose records should then go to `take_info`.
-        """
-        info_topics = []
-        if stream.needs_label_info and (labels := self.label_topic(topic)):
-            info_topics.append(labels)
-        if options.camera is None:
-            camera = self.camera_topics(topic, options.camera_topic)
-            info = next(self.parsed(camera[CAMERA_INFO]), None) if CAMERA_INFO in camera else None
-            if info and camera_of(info):
-                info_topics.append(camera[CAMERA_INFO])
-            elif images := camera.get(IMAGE) or camera.get(COMPRESSED_IMAGE):
-                sizes = filter(None, map(self.image_size, self.records([images])))
-                stream.take_image_size(next(sizes, None))
-        for info_topic in info_topics:
-            self.take_first_info(stream, info_topic)
-        return info_topics
-
-    def take_first_info(self, stream: CameraStream, topic: str) -> Record | None:
-        """Give a stream the first message of a topic that is not damaged, and return that."""
-        return next((each for each in self.records([topic]) if self.take_info(stream, each)), None)
-
-    def take_info(self, stream: CameraStream, record: Record) -> bool:
+    def take_info(self, stream: DetectionStream, record: Record) -> bool:
         """Give a stream a CameraInfo or LabelInfo. False, with a warning, if it is damaged."""
         topic = record.topic
         try:
@@ -98,77 +94,12 @@ class Bag(Storage):
             return False
         return True
 
-    def camera_topics(self, detection_topic: str, requested: str | None = None) -> dict[str, str]:
-        """The topics of the detector's camera, by message type; empty if the bag has no camera."""
-        topics = self._topics(_CAMERA_TYPES)
-        chosen = self._requested(requested, topics)
-        # A camera is a namespace. It has one topic of each type: the chosen, else the first.
-        cameras: dict[str, dict[str, str]] = {}
-        for topic in sorted(topics, key=lambda topic: (topic != chosen, topic)):
-            cameras.setdefault(_namespace(topic), {}).setdefault(self.topics[topic].type, topic)
-        # Each goes by the name of its first topic. The chosen camera comes first.
-        named = {next(iter(camera.values())): camera for camera in cameras.values()}
-        if chosen or len(named) < 2:
-            return next(iter(named.values()), {})
-
-        frame_id = self._frame_id(detection_topic)
-
-        def fit(topic: str) -> tuple[bool, bool, int]:
-            same_frame = bool(frame_id) and self._frame_id(topic) == frame_id
-            return same_frame, CAMERA_INFO in named[topic], _shared_depth(topic, detection_topic)
-
-        return named[self._only(_best(named, fit), "--camera-topic")]
-
-    def image_topic(self, detection_topic: str, requested: str | None = None) -> str | None:
-        """The images in which the detector found its boxes. None, with a warning, if in doubt."""
-        chosen = self._requested(requested, self._topics(_CAMERA_TYPES))
-        pictures = self._picture_topics()
-        if chosen and self.topics[chosen].type != CAMERA_INFO:
-            found = pictures = [chosen]
-        elif chosen:
-            found = [topic for topic in pictures if _namespace(topic) == _namespace(chosen)]
-        else:
-            found = self._of_detector(pictures, detection_topic)
-        if not pictures:
-            return None
-        if len(found) != 1:
-            listed = ", ".join(found or pictures)
-            problem = f"name the detector's with --camera-topic, if it is among {listed}"
-        elif not find_spec("cv2"):
-            problem = "they need OpenCV, the extra ctx_verifier[images]"
-        else:
-            return found[0]
-        _log.warning("%s: its images are not used; %s", self.path, problem)
-        return None
-
-    def _picture_topics(self) -> list[str]:
-        """The image topics, without depth images and the compressed copies of raw ones."""
-        topics = self._topics([IMAGE, COMPRESSED_IMAGE])
-        return [
-            topic
-            for topic in topics
-            if not (topic.endswith("/compressed") and topic.removesuffix("/compressed") in topics)
-            and not _is_depth(next(self.parsed(topic), None))
-        ]
-
-    def _of_detector(self, images: list[str], detection_topic: str) -> list[str]:
-        """Those of the image topics that may be the detector's. Stereo cameras share stamps."""
-        frame_id, infos = self._frame_id(detection_topic), self._topics([CAMERA_INFO])
-        own = [topic for topic in images + infos if frame_id and self._frame_id(topic) == frame_id]
-        described = {_namespace(topic) for topic in own or infos if topic in infos}
-        if not own:  # Nothing tells cameras apart, so there must be only one.
-            return images if len(described.union(map(_namespace, images))) == 1 else []
-        own_images = [topic for topic in own if topic in images]
-        # A detector's debug image has the camera's header, but no camera_info beside it.
-        beside_info = [topic for topic in own_images or images if _namespace(topic) in described]
-        return beside_info or own_images
-
     def label_topic(self, detection_topic: str) -> str | None:
         """The topic that names the detector's classes, if there is one."""
-        topics = self._topics([LABEL_INFO])
+        topics = self.topics_of([LABEL_INFO])
         if not topics:
             return None
-        nearest = _best(topics, lambda topic: _shared_depth(topic, detection_topic))
+        nearest = best_of(topics, lambda topic: shared_depth(topic, detection_topic))
         if len(nearest) > 1:
             raise InputError(
                 f"{self.path}: {' and '.join(nearest)} each name classes; give --class-names"
@@ -197,13 +128,24 @@ class Bag(Storage):
         except InputError as error:
             raise InputError(f"{self.path}: {topic}: {error}") from None
 
-    def _frame_id(self, topic: str) -> str:
-        return next((message.header.frame_id for message in self.parsed(topic)), "")
+    def frame_ids(self, topic: str) -> set[str]:
+        """Those of a topic's first messages."""
+        if topic not in self._frame_ids:
+            found = Counter[str]()
+            for record in islice(self.records([topic]), _ROUNDS * MAX_CAMERAS):
+                if header := header_in(record.data):
+                    found[header[1]] += 1
+                    if found[header[1]] == _ROUNDS:
+                        break
+            self._frame_ids[topic] = set(found)
+        return self._frame_ids[topic]
 
-    def _topics(self, types: Collection[str]) -> list[str]:
+    def topics_of(self, types: Collection[str]) -> list[str]:
+        """The topics of some types that have messages."""
         return [name for name, of in self.topics.items() if of.type in types and self.count(name)]
 
-    def _requested(self, requested: str | None, topics: list[str]) -> str | None:
+    def requested(self, requested: str | None, topics: list[str]) -> str | None:
+        """The one of some topics that the user names, if any."""
         if requested is None:
             return None
         for topic in topics:
@@ -214,7 +156,8 @@ class Bag(Storage):
             f"the topics of that kind are {', '.join(topics) or 'none'}"
         )
 
-    def _only(self, topics: list[str], option: str) -> str:
+    def only(self, topics: list[str], option: str) -> str:
+        """The one topic; among several, the user must choose with an option."""
         if len(topics) > 1:
             raise InputError(f"{self.path}: choose among {', '.join(topics)} with {option}")
         return topics[0]
@@ -227,22 +170,13 @@ def open_bag(path: Path) -> Iterator[Bag]:
         yield Bag(bag_root(path), stack)
 
 
-def _best(topics: Collection[str], merit: Callable[[str], Any]) -> list[str]:
+def best_of(topics: Collection[str], merit: Callable[[str], Any]) -> list[str]:
     """The topics that tie for the highest merit."""
     merits = {topic: merit(topic) for topic in topics}
     highest = max(merits.values())
     return [topic for topic in topics if merits[topic] == highest]
 
 
-def _shared_depth(topic: str, other: str) -> int:
+def shared_depth(topic: str, other: str) -> int:
     """How many levels of namespace two topics have in common."""
     return len(set(PurePosixPath(topic).parents) & set(PurePosixPath(other).parents))
-
-
-def _namespace(camera_topic: str) -> str:
-    return camera_topic.removesuffix("/compressed").rpartition("/")[0]
-
-
-def _is_depth(image: Any) -> bool:
-    """Of an Image, or of a CompressedImage, whose format starts with the raw encoding."""
-    return getattr(image, "encoding", getattr(image, "format", "")).startswith(_DEPTH_ENCODINGS)

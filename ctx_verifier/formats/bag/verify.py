@@ -15,12 +15,14 @@ from ctx_verifier.errors import InputError
 from ctx_verifier.evaluation.summary import Summary
 from ctx_verifier.formats.bag import BagOptions
 from ctx_verifier.formats.bag.files import QOS, Record
-from ctx_verifier.formats.bag.images import record_pixels, warn_of_missing, with_images
+from ctx_verifier.formats.bag.images import record_pixels, warn_of_missing
 from ctx_verifier.formats.bag.message_types import RELIABLE
+from ctx_verifier.formats.bag.rig import Rig
 from ctx_verifier.formats.bag.topics import Bag, open_bag
 from ctx_verifier.formats.bag.write import create_bag
+from ctx_verifier.messages.answers import Answer, MessageVerifier
 from ctx_verifier.messages.codec import NANOSECONDS
-from ctx_verifier.messages.stream import Answer, ImageAt, MessageVerifier
+from ctx_verifier.messages.stream import ImageAt
 from ctx_verifier.notices import Notice
 from ctx_verifier.verifier import Verifier
 
@@ -45,13 +47,13 @@ class BagSummary:
     classes: Summary = field(default_factory=Summary)
 
     def add(self, answer: Answer) -> None:
-        """Count one more frame."""
+        """Count one more message. It has a frame for each of its cameras."""
         counts = answer.count_boxes()
-        self.frames += 1
+        self.frames += len(answer.frames) or 1
         self.boxes += counts.total
         self.kept += counts.total - counts.pruned
         self.passed += counts.passed
-        self.looked += bool(answer.verdict and answer.verdict.looked.any())
+        self.looked += sum(bool(verdict.looked.any()) for _, verdict in answer.frames)
         self.notices.update(answer.notices)
         if answer.verdict:
             self.classes.count(answer.verdict)
@@ -71,21 +73,23 @@ def verify_bag(
     classify: gives an image's scene probabilities, for a model with a scene term.
     """
     options = options or BagOptions()
+    if options.frame_id is not None:
+        raise InputError("a bag is verified with all its cameras, so leave --frame-id out")
     verifier.reset()
     with open_bag(source) as bag:
-        topic = bag.detection_topic(options.topic)
+        rig = Rig(bag, options)
+        topic = rig.topic
         verified, rejected = _output_topics(bag, options.output_namespace)
-        codec = bag.codec(topic)
         messages = MessageVerifier(
-            verifier, options.class_names, options.network, options.camera, codec, classify
+            verifier, options.class_names, options.network, rig.cameras, rig.codec, classify
         )
         wanted = options.use_images and (verifier.uses_appearance or classify)
-        images = bag.image_topic(topic, options.camera_topic) if wanted else None
-        if classify and not images:
+        feeds = rig.image_feeds() if wanted else {}
+        if classify and not feeds:
             raise InputError(f"{source}: has no images for the model's scene term")
-        info_topics = bag.describe(messages.stream, topic, options)
+        info_topics = rig.describe(messages.stream)
         summary = BagSummary(topic)
-        with_boxes = without_image = 0
+        with_boxes, without_image = Counter[str](), Counter[str]()
         with create_bag(target, bag.layout) as writer:
             answers = replace(
                 bag.topics[topic], metadata=bag.topics[topic].metadata | {QOS: RELIABLE}
@@ -94,8 +98,8 @@ def verify_bag(
                 writer.add_topic(name, described)
             for extra in bag.extras():
                 writer.add_extra(extra)
-            for record, image in tqdm(
-                with_images(bag.records(bag.topics), topic, images),
+            for record, images in tqdm(
+                rig.records(bag.topics, feeds),
                 "verifying",
                 sum(map(bag.count, bag.topics)),
                 leave=False,
@@ -105,23 +109,29 @@ def verify_bag(
                 writer.write(record)
                 if record.topic == topic:
                     arrival = record.time / NANOSECONDS
-                    answer = messages.answer(record.data, arrival, None, _decoder(bag, image))
+                    answer = messages.answer(record.data, arrival, None, _decoder(bag, images))
                     writer.write(Record(verified, record.time, answer.verified))
                     writer.write(Record(rejected, record.time, answer.rejected))
                     summary.add(answer)
-                    if answer.message and len(answer.message.scores):
-                        with_boxes += 1
-                        without_image += image is None
+                    for reading, verdict in answer.frames:
+                        if len(verdict.scores) and (name := reading.part.frame_id) in feeds:
+                            with_boxes[name] += 1
+                            without_image[name] += name not in images
                 elif record.topic in info_topics:
                     bag.take_info(messages.stream, record)
-    if images:
-        warn_of_missing(source, images, without_image, with_boxes)
+    for name, feed in feeds.items():
+        warn_of_missing(source, feed, without_image[name], with_boxes[name])
     return summary
 
 
-def _decoder(bag: Bag, image: Record | None) -> ImageAt | None:
-    """Decodes a message's image if the verifier asks for it."""
-    return None if image is None else lambda _: record_pixels(image, bag.topics[image.topic].type)
+def _decoder(bag: Bag, images: dict[str, Record]) -> ImageAt:
+    """Decodes a camera's image if the verifier asks for it."""
+
+    def image_at(frame_id: str, _: int) -> Pixels | None:
+        image = images.get(frame_id)
+        return record_pixels(image, bag.topics[image.topic].type) if image else None
+
+    return image_at
 
 
 def _output_topics(bag: Bag, namespace: str) -> list[str]:

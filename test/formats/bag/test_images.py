@@ -17,6 +17,7 @@ from ctx_verifier.formats.bag.files import Record
 from ctx_verifier.formats.bag.message_types import COMPRESSED_IMAGE, IMAGE
 from ctx_verifier.formats.bag.read import read_bag
 from ctx_verifier.images.ahead import read_ahead
+from ctx_verifier.messages.codec import header_in
 from support.bags import PERIOD
 
 FRAMES = range(1, 9)
@@ -45,7 +46,7 @@ def greys(recording, order=None):
 
 
 def recorded(tmp_path, rows, numbered=False, **options):
-    return read_bag(bags.record(tmp_path / "bag", rows), BagOptions(**options), numbered)
+    return read_bag(bags.record(tmp_path / "bag", rows), BagOptions(**options), numbered)[0]
 
 
 @pytest.mark.parametrize("topic", ["/camera/image", "/camera/image/compressed"])
@@ -73,7 +74,7 @@ def test_images_are_found_before_or_after_their_detections(tmp_path, caplog, top
 )
 def test_images_are_read_in_any_order_from_any_storage_and_thread(tmp_path, write):
     rows = sorted(shots() + bags.detected(FRAMES), key=lambda row: row[2])
-    recording = read_bag(write(tmp_path / "bag", rows))
+    recording = read_bag(write(tmp_path / "bag", rows))[0]
     order = [3, 3, 0, 7, 6, 1, 5]
     assert greys(recording, order) == [FRAMES[index] for index in order]
     assert recording.images(2) is not None
@@ -157,6 +158,10 @@ def test_pairing_holds_a_bounded_number_of_messages(monkeypatch, stamps):
                 alive.add(id(data := Data(row[3])))
                 yield Record(name, 0, data)
 
-    held = [len(alive) for _ in images.with_images(records(), "found", "image")]
+    def stamps_in(record):
+        return {"": header_in(record.data)[0]} if record.topic == "found" else {}
+
+    feeds = {"": images.Feed("image", None)}
+    held = [len(alive) for _ in images.with_images(records(), feeds, stamps_in)]
     assert len(held) == 598
     assert max(held) < (8 if stamps == "shared" else 45)

@@ -12,7 +12,8 @@ from rosbags import rosbag1
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from ctx_verifier import InputError
-from ctx_verifier.formats.bag import bag_name, is_bag
+from ctx_verifier.formats.bag import BagOptions, bag_name, is_bag
+from ctx_verifier.formats.bag.rig import Rig
 from ctx_verifier.formats.bag.topics import open_bag
 from support.bags import CAMERA_INFO, DETECTIONS, IMAGE
 
@@ -48,6 +49,10 @@ def camera(name, frame_id):
     ]
 
 
+def camera_topics(bag, chosen=None):
+    return Rig(bag, BagOptions(camera_topic=chosen)).topics("camera")
+
+
 @pytest.mark.parametrize(
     ("cameras", "topic"),
     [
@@ -60,19 +65,19 @@ def camera(name, frame_id):
 def test_the_detectors_camera_is_found(tmp_path, cameras, topic):
     rows = [row for name in cameras for row in camera(*name)]
     with open_bag(bags.record(tmp_path / "bag", [*rows, bags.detections(0, topic)])) as bag:
-        assert bag.camera_topics(topic) == {CAMERA_INFO: "/b/camera_info", IMAGE: "/b/image_raw"}
+        assert camera_topics(bag) == {CAMERA_INFO: "/b/camera_info", IMAGE: "/b/image_raw"}
 
 
 def test_a_debug_image_is_no_camera_and_equal_cameras_need_a_choice(tmp_path):
     rows = [bags.detections(0, "/yolo/found"), bags.image(0, 4, 4, "/yolo/debug")]
     rows += camera("/a", "camera")
     with open_bag(bags.record(tmp_path / "one", rows)) as bag:
-        assert bag.camera_topics("/yolo/found")[IMAGE] == "/a/image_raw"
+        assert camera_topics(bag)[IMAGE] == "/a/image_raw"
     rows += [*camera("/b", "camera"), bags.image(0, 4, 4, "/b/image_rect")]
     with open_bag(bags.record(tmp_path / "two", rows)) as bag:
         with pytest.raises(InputError, match="--camera-topic"):
-            bag.camera_topics("/yolo/found")
-        chosen = bag.camera_topics("/yolo/found", "/b/image_rect")
+            camera_topics(bag)
+        chosen = camera_topics(bag, "/b/image_rect")
         assert chosen == {CAMERA_INFO: "/b/camera_info", IMAGE: "/b/image_rect"}
 
 

@@ -16,7 +16,9 @@ SOME = [2, 3, 4, 7, 8, 10]
 
 def numbered(tmp_path, rows, **options):
     """For each frame that was read, the frame of the drive that it shows, or None if empty."""
-    recording = read_bag(bags.record(tmp_path / "bag", rows), BagOptions(**options), numbered=True)
+    [recording] = read_bag(
+        bags.record(tmp_path / "bag", rows), BagOptions(**options), numbered=True
+    )
     assert recording.frame_names == [str(n) for n in range(len(recording.frames))]
     known = {tuple(frame.detections.scores): n for n, frame in enumerate(drive())}
     assert len(known) == 40 and () not in known
@@ -33,7 +35,7 @@ def images(frames):
 
 def test_frames_hold_the_boxes_stamps_and_current_image_size(tmp_path):
     rows = [*bags.detected(ALL), bags.camera_info(3), bags.camera_info(6, 1280, 720)]
-    recording = read_bag(bags.record(tmp_path / "drive", rows))
+    [recording] = read_bag(bags.record(tmp_path / "drive", rows))
     assert recording.name == "drive"
     sizes = [Camera(1242, 375)] * 6 + [Camera(1280, 720)] * 6
     assert [frame.camera for frame in recording.frames] == sizes
@@ -50,7 +52,7 @@ def test_frames_hold_the_boxes_stamps_and_current_image_size(tmp_path):
 def test_a_detector_that_skips_frames_is_lined_up_by_stamp(tmp_path, camera):
     expected = [n if n in SOME else None for n in ALL]
     assert numbered(tmp_path, bags.detected(SOME) + camera) == expected
-    frames = read_bag(tmp_path / "bag", numbered=True).frames
+    frames = read_bag(tmp_path / "bag", numbered=True)[0].frames
     assert [frame.stamp for frame in frames] == [n / 10 for n in ALL]
 
 
@@ -75,17 +77,17 @@ def test_other_stamps_go_by_order_only_if_no_message_is_missing(tmp_path, camera
     with pytest.raises(InputError, match=r"/found: .*--frame-per-message"):
         numbered(tmp_path / "some", rows(SOME))
     assert numbered(tmp_path / "told", rows(SOME), frame_per_message=True) == SOME
-    assert len(read_bag(tmp_path / "some" / "bag").frames) == len(SOME)
+    assert len(read_bag(tmp_path / "some" / "bag")[0].frames) == len(SOME)
 
 
 def test_a_box_without_a_score_is_left_out(tmp_path):
     scores = drive()[0].detections.scores.copy()
     scores[0] = np.nan
-    [frame] = read_bag(bags.record(tmp_path / "bag", [bags.detections(0, scores=scores)])).frames
+    [frame] = read_bag(bags.record(tmp_path / "bag", [bags.detections(0, scores=scores)]))[0].frames
     assert frame.detections.scores.tolist() == scores[1:].tolist()
 
 
 def test_boxes_that_do_not_fit_the_image_are_never_trained_on(tmp_path):
     bag = bags.record(tmp_path / "bag", [*bags.detected(), bags.camera_info(0, 160, 120)])
     with pytest.raises(InputError, match="outside the 160x120 image"):
-        adapt([read_bag(bag)])
+        adapt(read_bag(bag))
