@@ -52,17 +52,6 @@ class TooManyCameras(Notice):
 
 
 @dataclass(frozen=True)
-class UnusedRegion(Notice):
-    """An ignore region is for a camera from which no box has come."""
-
-    frame_id: str
-
-    @property
-    def cause(self) -> str:
-        return f"an ignore region is for the frame_id {self.frame_id!r}, which no box has had"
-
-
-@dataclass(frozen=True)
 class UnknownClass(Notice):
     """A box is of none of the `known` classes."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -17,6 +17,7 @@ from ctx_verifier.frames import Frame
 MAX_REGIONS = MAX_CORNERS = 100  # Of a verifier, and of a region.
 _MAX_COORDINATE = 1e6
 _MOSTLY = 0.5  # The share of a box, within the image, above which it is inside a region.
+UNUSED = "an ignore region is for the frame_id"
 
 Point = tuple[float, float]
 # Text such as `front: 0,300 1242,300 1242,375; 0,0 90,40`, or a list of texts or of polygons.
@@ -60,6 +61,18 @@ def ignored_rows(regions: Iterable[Region], frame: Frame) -> list[int]:
     return sorted({row for each in own for row, box in enumerate(corners) if each.holds(*box)})
 
 
+def unused_names(regions: Iterable[Region], frame_ids: Collection[str]) -> list[str]:
+    """A warning for each frame_id that some regions are for, and that is no camera's."""
+    unused = {region.frame_id for region in regions}.difference(["", *frame_ids])
+    return [f"{UNUSED} {name!r}, but {cameras_are(frame_ids)}" for name in sorted(unused)]
+
+
+def cameras_are(frame_ids: Collection[str]) -> str:
+    """What to tell someone who has named a camera that is not among these."""
+    names = ", ".join(map(repr, filter(None, frame_ids)))
+    return f"the boxes have {names}" if names else "the one camera has no name, so leave it out"
+
+
 def regions_of(given: RegionsLike) -> tuple[Region, ...]:
     """Regions as users give them. Two corners are those of a rectangle."""
     is_list = isinstance(given, Iterable) and not isinstance(given, str)
@@ -78,7 +91,8 @@ def _read(item: object) -> Iterator[Region]:
     elif isinstance(item, str):
         for text in filter(None, map(str.strip, item.split(";"))):
             frame_id, _, corners = text.rpartition(":")
-            if re.search(r"\]\s*\]\s*,", corners):  # joined, they would make one wrong polygon
+            # Joined, they would make one wrong polygon, or one wrong name.
+            if re.search(r"\]\s*\]\s*,", corners) or re.search(r"\d\s*,\s*-?\d", frame_id):
                 raise InputError(f"ignore region {text!r}: put a semicolon between two regions")
             yield Region(_polygon(re.findall(r"[^\s,()\[\]]+", corners), text), frame_id.strip())
     else:

@@ -26,7 +26,7 @@ MAX_MAGNITUDE = 1e6  # Of a coordinate or a score.
 MAX_IMAGE_SIDE = 32_000  # Pixels. OpenCV cuts no crops from much larger images.
 MIN_SIDE = 1e-3  # Pixels. A thinner box has no area.
 SCORE_SCALES = ("probability", "percent", "logit", "margin")
-MISPLACED = (notices.FractionalBoxes, notices.BoxesOutside)  # Boxes that are not in image pixels.
+_MISPLACED = (notices.FractionalBoxes, notices.BoxesOutside)  # Boxes that are not in image pixels.
 
 _FULL_SCORE = {"probability": 1.0, "percent": 100.0}  # The other scales have no ends.
 _CERTAIN = 1e-12  # Keeps the log odds of the lowest and highest score finite: they are +-27.6.
@@ -108,7 +108,7 @@ def scale_for_fitting(frames: Sequence[Frame], stated: str | None) -> str:
         notice
         for frame in with_boxes
         for notice in screen(frame).notices
-        if isinstance(notice, MISPLACED)
+        if isinstance(notice, _MISPLACED)
     ]
     if len(faults) > _MAX_MISPLACED_SHARE * len(with_boxes):
         raise InputError(
@@ -292,7 +292,7 @@ class StreamScreen:
         self._screen = screen
         self._needs_stamps = needs_stamps
         self._scores = _ScoreCheck(screen.score_scale, scale_confirmed)
-        self._places = _PlaceCheck(None)
+        self._places, self._all_places = _PlaceCheck(None), _PlaceCheck(None)
         self._stamp: float | None = None
         self._repeats = 0
 
@@ -301,11 +301,9 @@ class StreamScreen:
         boxes, judged, found = self._screen.select(frame)
         if boxes is None:
             return Screened(None, judged, found)
-        # A video with a new size starts afresh. Stills each have their own, and pool the evidence.
-        if frame.stamp is not None and frame.camera != self._places.camera:
-            self._places = _PlaceCheck(frame.camera)
+        self._places = self._places.for_frame(frame)
         score_fault = self._scores.check(boxes)
-        place_fault = self._places.check(boxes, frame.camera)
+        place_fault = self._places.check(boxes.corners, boxes.low, boxes.high, frame.camera)
         if score_fault or place_fault:
             found += filter(None, (score_fault, place_fault))
             if place_fault or not isinstance(score_fault, notices.ConstantScores):
@@ -313,6 +311,16 @@ class StreamScreen:
         view = self._screen.view(frame, boxes)
         found += self._warnings(frame, view)
         return Screened(view, judged, found, held=not self._scores.vary)
+
+    def misplaced(self, frame: Frame) -> Notice | None:
+        """Take in a frame's boxes of every class, and say if they are not in image pixels."""
+        corners = frame.detections.boxes
+        corners = corners[(np.abs(corners) < MAX_MAGNITUDE).all(axis=1)]
+        if not len(corners):
+            return None
+        low, high = _spans(np.concatenate([corners.T, np.zeros((1, len(corners)))]))
+        self._all_places = self._all_places.for_frame(frame)
+        return self._all_places.check(corners, low, high, frame.camera)
 
     def _warnings(self, frame: Frame, view: View) -> list[Notice]:
         """What weakens the verdict, but is no reason to withhold it."""
@@ -396,9 +404,15 @@ class _PlaceCheck:
             return False
         return self._right < _NARROW_SHARE * self.camera.width
 
-    def check(self, boxes: _Boxes, camera: Camera | None) -> Notice | None:
+    def for_frame(self, frame: Frame) -> _PlaceCheck:
+        """A video with a new size starts afresh. Stills have many sizes, and pool the evidence."""
+        afresh = frame.stamp is not None and frame.camera != self.camera
+        return _PlaceCheck(frame.camera) if afresh else self
+
+    def check(
+        self, corners: Floats, low: _Span, high: _Span, camera: Camera | None
+    ) -> Notice | None:
         """Take in a frame. Returns why it must pass unchanged, if it must."""
-        corners, low, high = boxes.corners, boxes.low, boxes.high
         if 0 < high.x2 < _WIDEST_FRACTION and 0 < high.y2 < _WIDEST_FRACTION:
             return notices.FractionalBoxes()
         self._frames += 1

@@ -22,15 +22,11 @@ from ctx_verifier.reasons import IGNORED
 from ctx_verifier.regions import Region, RegionsLike, ignored_rows, regions_of
 from ctx_verifier.screening import (
     MAX_BOXES,
-    MISPLACED,
     Screen,
     StreamScreen,
     from_log_odds,
     image_fault,
 )
-
-# A region's camera is reported as missing once the others have had this many frames with boxes.
-_UNUSED_REGION_AFTER = 2 * MAX_CAMERAS
 
 
 class _Memory(NamedTuple):
@@ -81,7 +77,6 @@ class Verifier:
         self._scale_confirmed = score_scale == model.score_scale
         self._cameras: dict[str, _Memory] = {}
         self._track_numbers = TrackNumbers()
-        self._frames = 0
 
     @property
     def max_recall_loss(self) -> float:
@@ -105,7 +100,6 @@ class Verifier:
     def reset(self) -> None:
         """Forget all earlier frames, of every camera."""
         self._cameras.clear()
-        self._frames = 0
 
     def release_images(self) -> None:
         """Have done with the images of the frames so far."""
@@ -133,12 +127,9 @@ class Verifier:
             camera = self._cameras[frame.frame_id] = self._new_memory()
         if not self._regions or len(frame.detections) > MAX_BOXES:
             return self._judge(frame, camera)
-        verdict = self._judge_outside_regions(frame, camera)
-        self._frames += 1
-        if self._frames > _UNUSED_REGION_AFTER:
-            unused = {region.frame_id for region in self._regions}.difference(["", *self._cameras])
-            verdict.notices += tuple(map(notices.UnusedRegion, sorted(unused)))
-        return verdict
+        if notice := camera.screen.misplaced(frame):  # They are not in the regions' pixels.
+            return Verdict.unchanged(frame.detections, [notice])
+        return self._judge_outside_regions(frame, camera)
 
     def _new_memory(self) -> _Memory:
         return _Memory(
@@ -157,8 +148,6 @@ class Verifier:
         outside = sorted(set(range(len(found))).difference(inside))
         others = replace(frame, detections=found.select(np.array(outside, np.intp)))
         judged = self._judge(others, camera)
-        if any(isinstance(notice, MISPLACED) for notice in judged.notices):
-            return Verdict.unchanged(found, judged.notices)  # not in the regions' pixels
         ignored = Verdict.unchanged(found.select(np.array(inside)), [])
         ignored.judged[:] = ignored.rejected[:] = True
         ignored.probabilities[:], ignored.keep[:] = 0, not self.prune

@@ -77,11 +77,11 @@ def test_the_rule_catches(part, source):
     assert not all(is_allowed(part, name) for name in imports_in(source))
 
 
-def test_only_messages_knows_a_concrete_codec():
+def test_only_messages_knows_the_layout_of_another_stacks_type():
     users = {
         path.relative_to(PACKAGE).parts[0]
         for path in PACKAGE.rglob("*.py")
-        if any(".messages.cdr" in name for name in imports_in(path.read_text()))
+        if any(".messages.foreign" in name for name in imports_in(path.read_text()))
     }
     assert users == {"messages"}
 

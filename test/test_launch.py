@@ -241,7 +241,7 @@ def test_kitti_loops_and_draws_on_the_topic_that_rviz_shows(launch, peer, tmp_pa
     peer.listen(Image, overlay)
     with launch("kitti.launch.py", drive=found, loop="true", namespace="car") as launched:
         peer.until(lambda: len(heard) > 12 and peer.heard[overlay])
-    assert {cdr.decode(message).stamp_ns / 1e9 for message in heard} == {0, 0.1, 0.2, 0.3, 0.4}
+    assert {cdr.decode(message).stamp_ns / 1e9 for message in heard} == {1e-9, 0.1, 0.2, 0.3, 0.4}
     assert peer.heard[overlay][0].width == 1242
     launched.assert_clean()
 
@@ -252,7 +252,7 @@ def test_the_camera_chain_answers_each_image(launch, peer, tmp_path):
     given = {"source": "0000", "fps": 20, "min_score": 0.5, "image": "/front", "loop": "true"}
     with launch("camera.launch.py", **given) as launched:
         peer.until(lambda: len(heard) > 6 and peer.node.count_publishers("/front"))
-    assert {cdr.decode(message).stamp_ns / 1e9 for message in heard} == {0, 0.05, 0.1}
+    assert {cdr.decode(message).stamp_ns / 1e9 for message in heard} == {1e-9, 0.05, 0.1}
     launched.assert_clean()
 
 

@@ -52,6 +52,7 @@ def test_a_region_may_name_its_camera():
         ("0,0.8 1,1", "pixels"),
         ("0,0 nan,5", "not in or near"),
         ("[[[0,0],[9,9]], [[20,20],[30,30]]]", "semicolon"),
+        ("front: 0,0 200,40, rear: 0,300 1242,375", "semicolon"),
         (" ".join(f"{n},{n * n}" for n in range(101)), "over 100 corners"),
         (["0,0 9,9"] * 101, "up to 100"),
     ],
@@ -116,9 +117,15 @@ def test_boxes_in_other_pixels_are_not_held_against_a_region():
     assert verdict.keep.all() and isinstance(verdict.notices[0], notices.BoxesOutside)
 
 
-def test_a_region_is_for_its_camera_and_says_if_that_never_comes():
-    verifier = Verifier(ignore_regions=f"front: {BONNET}; frnot: {BONNET}", max_recall_loss=BUDGET)
+@pytest.mark.parametrize("name", ["person", "boat"])
+def test_fractions_of_the_image_are_not_all_in_a_region_at_its_corner(name):
+    detections = Detections([[0.1, 0.2, 0.3, 0.9]] * 2, [0.9, 0.8], [name] * 2)
+    verdict = Verifier(ignore_regions="0,0 200,40").verify(Frame(detections, KITTI_CAMERA))
+    assert verdict.keep.all() and verdict.notices == (notices.FractionalBoxes(),)
+
+
+def test_a_region_is_for_its_camera():
+    verifier = Verifier(ignore_regions=f"front: {BONNET}", max_recall_loss=BUDGET)
     for frame in map(with_bonnet, drive()):
         front, rear = (verifier.verify(replace(frame, frame_id=name)) for name in ("front", "rear"))
         assert (front.keep[0], rear.keep[0]) == (False, True)
-    assert front.notices == (notices.UnusedRegion("frnot"),)

@@ -324,7 +324,6 @@ NOTICES = [
     notices.OtherCamera(KITTI_CAMERA, None),
     notices.FrozenStamp(),
     notices.TooManyCameras(16),
-    notices.UnusedRegion("front"),
     notices.MissingInput("camera", "it needs the image size"),
     notices.ClassNumbers(listed=True),
     notices.ClassNumbers(listed=False),

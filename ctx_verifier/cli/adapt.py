@@ -37,6 +37,7 @@ def run(args: argparse.Namespace) -> None:
 
     check_output_file(args.output, *options.input_paths(args))
     recordings = read_recordings(args.detections, None, options.read_options(args))
+    options.warn_of_unused_regions(args, options.frame_ids(recordings))
     marks = read_marks(args.marks, recordings) if args.marks else []
     try:
         model = adapt(

@@ -22,6 +22,7 @@ OUTPUTS = ("demo.webm", "summary.txt", "detections.txt", "verified.txt")
 _START_SECONDS, _DOWNLOAD_SECONDS = 30, 600
 _GENERATED_NOTE = (
     "The street and its boxes are generated: these figures show no accuracy.\n"
+    "The network learned from photographs, and recognises drawn people poorly.\n"
     "docs/demo.md tells how to play a real clip, or your own camera and detector."
 )
 # The options that are passed on to the player, and to the verifier as parameters.
@@ -185,6 +186,7 @@ def _plan(args: argparse.Namespace, drive: Drive | None, verifier: Verifier) -> 
         raise InputError("--show needs a display, and opencv-python in place of its headless build")
     dialect = options.read_options(args).bag or BagOptions()
     cameras, frame_id = Cameras(one_camera=True), drive.frame_id if drive else FRAME_ID
+    options.warn_of_unused_regions(args, [frame_id])
     return Plan(
         drive.title if drive else f"camera {Path(args.camera).name} with {detector}",
         _commands(args),

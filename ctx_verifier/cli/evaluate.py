@@ -56,6 +56,7 @@ def _compare(args: argparse.Namespace) -> Comparison:
     recordings = read_recordings(args.detections, args.labels, reading)
     verdicts = None
     if verifier:
+        options.warn_of_unused_regions(args, options.frame_ids(recordings))
         recordings = options.add_scenes(args, recordings, verifier.model)
         verdicts = verify_recordings(
             verifier, recordings, jobs=args.jobs or -1, progress=options.show_progress()

@@ -13,7 +13,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from ctx_verifier import __version__
-from ctx_verifier.errors import InputError
+from ctx_verifier.errors import InputError, what_is_missing
 
 COMMANDS = {
     "train": "fit a model to labelled detections",
@@ -21,36 +21,11 @@ COMMANDS = {
     "evaluate": "score detections against labels, raw and verified",
     "review": "write a page that shows what the verifier does, and takes your marks",
     "demo": "play a drive or a camera through the node, and record a video",
-    "bag": "turn a KITTI sequence into a ROS 2 bag",
+    "bag": "turn a KITTI, MOT or YOLO sequence into a ROS 2 bag",
     "inspect": "show what a model holds, and its validation figures",
     "adapt": "fit a model to your camera and detector, without labels",
     "build": "train an appearance network and a model around it, from a recipe of data sets",
     "retrieve": "find the pairs of boxes that are arranged like a given pair",
-}
-
-
-# What to tell a user who lacks a module that only some commands need.
-_VENV = ", in a virtual environment (see docs/install.md)"
-_ROS = "ROS 2 with vision_msgs: source your ROS, or run `make setup` in the checkout"
-_BAGS = "rosbags and mcap, which apt lacks: pip install 'rosbags>=0.11.9,<0.12' mcap" + _VENV
-_BUILD = (
-    "PyTorch and the Hugging Face client: pip install torch huggingface_hub safetensors" + _VENV
-)
-_NEEDS = {
-    "cv2": "OpenCV, the extra ctx_verifier[images]: pip install opencv-python-headless, or apt "
-    "install python3-opencv",
-    "torch": _BUILD,
-    "huggingface_hub": _BUILD,
-    "safetensors": _BUILD,
-    "mcap": _BAGS,
-    "rosbags": _BAGS,
-    "zstandard": _BAGS,
-    "rclpy": _ROS,
-    "rcl_interfaces": _ROS,
-    "diagnostic_msgs": _ROS,
-    "sensor_msgs": _ROS,
-    "std_msgs": _ROS,
-    "vision_msgs": _ROS,
 }
 
 
@@ -124,8 +99,7 @@ def _parser(words: list[str]) -> argparse.ArgumentParser:
 
 def _one_line(error: Exception) -> str:
     if isinstance(error, ModuleNotFoundError):
-        module = (error.name or "").partition(".")[0]
-        return f"this needs {_NEEDS.get(module, f'the Python module {module}, which is missing')}"
+        return what_is_missing(error)
     if isinstance(error, OSError) and error.filename is not None:
         return f"{error.filename2 or error.filename}: {error.strerror}"
     return " ".join(str(error).splitlines())

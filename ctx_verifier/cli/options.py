@@ -10,7 +10,7 @@ import logging
 import math
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -321,6 +321,20 @@ def warn_of(notices: Mapping[Notice, int]) -> None:
 
     for notice, frames in notices.items():
         _log.warning("in %s: %s", plural(frames, "frame"), word_for_commands(notice))
+
+
+def warn_of_unused_regions(args: argparse.Namespace, frame_ids: Iterable[str]) -> None:
+    """Say if an --ignore-region is for none of the input's cameras."""
+    from ctx_verifier.regions import regions_of, unused_names
+
+    if args.ignore_regions and args.frame_id is None:  # else the other cameras were not read
+        for warning in unused_names(regions_of(args.ignore_regions), sorted(set(frame_ids))):
+            _log.warning("%s", warning)
+
+
+def frame_ids(recordings: Iterable[Recording]) -> Iterator[str]:
+    """The camera of each frame."""
+    return (frame.frame_id for recording in recordings for frame in recording.frames)
 
 
 def plural(count: int, noun: str) -> str:

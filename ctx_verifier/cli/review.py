@@ -36,6 +36,7 @@ def run(args: argparse.Namespace) -> None:
     check_output_file(args.output, *options.input_paths(args))
     verifier, progress = options.make_verifier(args), options.show_progress()
     recordings = read_recordings(args.detections, None, options.read_options(args))
+    options.warn_of_unused_regions(args, options.frame_ids(recordings))
     frames = sum(len(recording.frames) for recording in recordings)
     verified, inside, caveats = recordings, frames, []
     if options.reads_images(verifier) and not args.all_frames:

@@ -73,6 +73,7 @@ def _verify_files(args: argparse.Namespace, verifier: Verifier) -> _Counts:
     if args.images and not (options.reads_images(verifier) or args.no_appearance):
         _log.warning("the model was not trained on images, so --images gives only their size")
     files = open_files(args.detections, None, options.read_options(args))
+    options.warn_of_unused_regions(args, [])
     recordings = options.add_scenes(args, files.recordings, verifier.model)
     verdicts = verify_recordings(
         verifier, recordings, jobs=args.jobs or -1, progress=options.show_progress()
@@ -107,4 +108,5 @@ def _verify_bag(args: argparse.Namespace, verifier: Verifier) -> _Counts:
     output, progress = Path(args.output), options.show_progress()
     done = verify_bag(args.detections, output, verifier, reading.bag, progress, classify)
     options.warn_of(done.notices)
+    options.warn_of_unused_regions(args, done.frame_ids)
     return _Counts(done.frames, done.boxes, done.kept, done.passed, done.looked, done.classes)

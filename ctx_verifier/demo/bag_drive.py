@@ -99,7 +99,7 @@ def _own_boxes(rig: Rig, name: str, record: Record) -> bytes | None:
     except InputError:  # The node warns of it.
         return bytes(record.data)
     parts = {part.frame_id: part for part in rig.cameras.parts(message)}
-    if name not in parts and len(rig.cameras.names) > 1:
+    if name not in parts and len(rig.cameras.known) > 1:
         return None
     part = parts.get(name) or next(iter(parts.values()))
     if rig.codec is cdr.CODEC and part.rows is None:

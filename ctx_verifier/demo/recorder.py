@@ -26,6 +26,7 @@ from ctx_verifier.images.source import FrameKey, RecentImages
 from ctx_verifier.messages import cdr
 from ctx_verifier.messages.codec import NANOSECONDS, stamp_of
 from ctx_verifier.messages.stream import CAMERA_INFO, LABEL_INFO, DetectionStream
+from ctx_verifier.regions import UNUSED
 from ctx_verifier.ros.diagnostics import SILENCE
 from ctx_verifier.ros.image_input import NO_IMAGE
 from ctx_verifier.ros.image_messages import read_message
@@ -39,11 +40,10 @@ _REPORT_SECONDS = 3.0  # to wait for the diagnostics of the last frame
 # Not every frame of a bag has an image, so one is worth only a short wait, a few times.
 _IMAGE_SECONDS = 2.0
 _IMAGES_MISSED = 3
-# The node's remarks on a source that is not up yet, or that waits for a slow detector.
-_EXPECTED = (NO_IMAGE, SILENCE)
-_PARAMETER = re.compile(
-    r"\b(class_names|image_size|network_size|network_fit|score_scale|ignore_regions)\b"
-)
+# The node's remarks on a source that is not up yet, or that waits for a slow detector,
+# and one that the demo has made itself.
+_EXPECTED = (NO_IMAGE, SILENCE, UNUSED)
+_PARAMETER = re.compile(r"\b(class_names|image_size|network_size|network_fit|score_scale)\b")
 
 
 class Shot(NamedTuple):

@@ -131,8 +131,6 @@ def _advice(notice: notices.Notice) -> str | None:
             )
         case notices.TooManyCameras():
             return "if all are of one camera, give --one-camera"
-        case notices.UnusedRegion():
-            return "check --ignore-region; only a bag's boxes have a frame_id"
         case notices.UnmappedBoxes():
             return "give --image-size"
         case notices.ClassNumbers(listed=True):

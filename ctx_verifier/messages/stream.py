@@ -129,10 +129,10 @@ class DetectionStream:
         scene: Floats | None,
         image_at: ImageAt | None,
     ) -> Reading:
-        frame_id, stamp_ns, _ = part
-        clock = self._clocks.get(frame_id) or _Clock()
-        if frame_id in self.cameras.names:
-            self._clocks[frame_id] = clock
+        frame_id, stamp_ns, rows = part
+        clock = _Clock()
+        if rows != [] and frame_id in self.cameras.names:  # else the stamp may be another camera's
+            clock = self._clocks.setdefault(frame_id, clock)
         stamp = clock.time_of(stamp_ns / NANOSECONDS, arrival)
         has_own_stamp = stamp_ns != 0 and not clock.frozen
         size, image = self.cameras.size(frame_id), None

@@ -162,8 +162,6 @@ def _advice(notice: notices.Notice) -> str | None:
             return "give `image` the detector's camera at full size, or check image_size"
         case notices.TooManyCameras():
             return "if all are of one camera, set one_camera; else run more nodes"
-        case notices.UnusedRegion():
-            return "check ignore_regions"
         case notices.UnmappedBoxes():
             return "set image_size, or connect camera_info"
         case notices.ClassNumbers(listed=True):

@@ -81,6 +81,7 @@ class ImageLink:
         self._rings_file: int | None = None
         # By source. The tally of None has the frames that have none.
         self._numbers: dict[str, int] = {}
+        self._sources: list[str] = []  # without those that a later one has replaced
         self._rings: dict[str, RingReader] = {}
         self._scenes: dict[str, Floats] = {}
         self._tallies: dict[str | None, ImageTally] = defaultdict(ImageTally)
@@ -124,7 +125,7 @@ class ImageLink:
         asked_at, self._asked_at = self._asked_at or time.monotonic(), 0.0
         for reading, verdict in answer.frames if self._ring_bytes else ():
             if reading.usable and len(verdict.scores):
-                tally = self._tallies[self._cameras.source(reading.part.frame_id, self._numbers)]
+                tally = self._tallies[self._cameras.source(reading.part.frame_id, self._sources)]
                 tally.add_frame(reading.part.stamp_ns, asked_at, reading.frame.image is not None)
 
     def draw(self, answer: Answer, regions: Sequence[Region], only: str) -> None:
@@ -199,11 +200,11 @@ class ImageLink:
 
     def _source(self, frame_id: str) -> str | None:
         """The frame_id of a camera's images. Its first may have come since the last update."""
-        source = self._cameras.source(frame_id, self._numbers)
+        source = self._cameras.source(frame_id, self._sources)
         if source is None and self._channel:
             for problem in self._collect(self._channel):
                 self._monitor.notice(problem)
-            return self._cameras.source(frame_id, self._numbers)
+            return self._cameras.source(frame_id, self._sources)
         return source
 
     def _marks(self, answer: Answer, only: str) -> Iterator[tuple[Part, list[Mark]]]:
@@ -221,8 +222,8 @@ class ImageLink:
 
     def _warn_of_unpaired(self) -> None:
         cameras = self._cameras
-        lacking = [name for name in cameras.names if cameras.source(name, self._numbers) is None]
-        spare = [source for source in self._numbers if source not in cameras.names]
+        lacking = [name for name in cameras.names if cameras.source(name, self._sources) is None]
+        spare = [source for source in self._sources if source not in cameras.known]
         if lacking and spare:
             self._monitor.notice(
                 f"no image has the frame_id {lacking[0]!r} of some detections, though there are "
@@ -274,6 +275,7 @@ class ImageLink:
         if self._rings_file is not None:
             os.close(self._rings_file)  # the memory goes once no image refers to it
         self._rings_file, self._rings, self._numbers, self._scenes = None, {}, {}, {}
+        self._sources = []
 
     def _collect(self, channel: Channel) -> list[str]:
         results = [item for item in channel.receive() if isinstance(item, ImageResult)]
@@ -291,7 +293,14 @@ class ImageLink:
             if item.scene is not None:
                 self._scenes[source] = item.scene
             self._cameras.take_size(source, item.camera, stated=False)
+        if results:
+            self._sources = [source for source in self._numbers if not self._was_replaced(source)]
         return [item.problem for item in results if item.problem]
+
+    def _was_replaced(self, source: str) -> bool:
+        others = (self._tallies[other] for other in self._numbers)
+        gave_way = any(map(self._tallies[source].gave_way_to, others))
+        return gave_way and source not in self._cameras.names
 
     def _check_scene_model(self) -> None:
         """Wait for the process's first result, so that a bad classifier stops start-up."""

@@ -67,7 +67,7 @@ class ImageResult:
     """What the image process has found. `ready` comes first, if it can decode images.
 
     frame_id: of the images that it is about.
-    number: that of their ring and their overlay; it comes with their size.
+    number: that of their ring and their overlay; it comes with their size, and each arrival.
     """
 
     frame_id: str = ""
@@ -207,7 +207,7 @@ class ImageWorker:
             if feed.ring and is_evidence:
                 unique = feed.ring.add(stamp_ns, pixels)
                 arrival = Arrival(stamp_ns, time.monotonic(), unique)
-                self._channel.send(ImageResult(frame_id, arrival=arrival))
+                self._channel.send(ImageResult(frame_id, number, arrival=arrival))
         return number
 
     def _number_of(self, frame_id: str) -> int:

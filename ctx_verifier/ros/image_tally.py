@@ -25,6 +25,7 @@ UNMATCHED = (
     "stamp, and `image` must be its camera"
 )
 LOST = f"{_MISSING}, which never comes"
+_GONE_SECONDS = 1.0  # without an image, while another source sends them
 
 
 class Arrival(NamedTuple):
@@ -46,13 +47,22 @@ class ImageTally:
 
     def __init__(self) -> None:
         self.images = self.with_image = self.without_image = 0
+        self._first_time = 0.0  # of an image
         self._frames: deque[_Frame] = deque(maxlen=_REMEMBERED)
         self._arrivals: deque[Arrival] = deque(maxlen=_REMEMBERED)
 
     def add_image(self, arrival: Arrival) -> None:
         """Note an image."""
         self.images += 1
+        self._first_time = self._first_time or arrival.time
         self._arrivals.append(arrival)
+
+    def gave_way_to(self, other: ImageTally) -> bool:
+        """Whether these images ended before the others began, as when a driver is restarted."""
+        if not (self._arrivals and other._arrivals):
+            return False
+        last = self._arrivals[-1].time
+        return last < other._first_time and other._arrivals[-1].time - last > _GONE_SECONDS
 
     def add_frame(self, stamp_ns: int, time: float, had_image: bool) -> None:
         """Note a frame that could have used an image."""

@@ -129,12 +129,15 @@ def ros_arguments(typed: Given) -> list[str]:
             continue
         if isinstance(spec.default, list):
             value = re.sub(r"^(\d+)[x,](\d+)$", r"[\1, \2]", value)
-        elif isinstance(spec.default, str) and not (
-            spec.or_list and re.match(r"\[\s*[^\s\[]", value)
-        ):
+        elif isinstance(spec.default, str) and not (spec.or_list and _is_list(name, value)):
             value = json.dumps(value, ensure_ascii=False)  # so `0008` or `[[1,2]]` stays text
         arguments += ["-p", f"{name}:={value}"]
     return arguments
+
+
+def _is_list(name: str, value: str) -> bool:
+    """A region's own brackets make no list; only quoted texts in them do."""
+    return bool(re.match(r"\[\s*['\"]" if name == "ignore_regions" else r"\[", value))
 
 
 def _remappings(given: Given) -> list[str]:

@@ -17,7 +17,7 @@ from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-from ctx_verifier.errors import InputError
+from ctx_verifier.errors import InputError, what_is_missing
 
 MEMORY_PROFILE = Path(__file__).with_name("fastdds_memory.xml")
 
@@ -98,6 +98,8 @@ def run_executable(
     os.environ.update(dict.fromkeys(_THREAD_POOLS, "1"))
     try:
         _with_rclpy(lambda: work(lambda: bool(signals)), argv)
+    except ModuleNotFoundError as error:
+        problem = what_is_missing(error)
     except ImportError as error:
         problem = f"this needs ROS 2 Humble or later, with vision_msgs 4.1 or later: {error}"
     except (InputError, OSError) as error:

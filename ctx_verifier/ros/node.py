@@ -21,7 +21,7 @@ from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import Image
 
 from ctx_verifier.errors import InputError
-from ctx_verifier.frames import Camera, Detections, Frame
+from ctx_verifier.frames import MAX_CAMERAS, Camera, Detections, Frame
 from ctx_verifier.messages import cdr
 from ctx_verifier.messages.answers import Answer, MessageVerifier
 from ctx_verifier.messages.cameras import Cameras
@@ -31,6 +31,7 @@ from ctx_verifier.messages.dialect import NetworkInput, class_table
 from ctx_verifier.messages.layout import installed_class
 from ctx_verifier.messages.stream import CAMERA_INFO, LABEL_INFO, camera_namespace
 from ctx_verifier.model import Model
+from ctx_verifier.regions import cameras_are, unused_names
 from ctx_verifier.ros.diagnostics import Monitor
 from ctx_verifier.ros.image_link import ImageLink
 from ctx_verifier.ros.inbox import Inbox
@@ -47,6 +48,7 @@ from ctx_verifier.verifier import Verifier
 _IDLE_SECONDS = 0.05
 _POLL_SECONDS = 0.125  # how soon a new publisher, viewer, scene result or signal is noticed
 _REPORT_SECONDS = 1.0
+_NAMES_KNOWN_AFTER = 2 * MAX_CAMERAS  # messages
 _LATE = "overload: messages waited longer than max_delay, and passed unchanged to catch up"
 # By default rclpy watches each endpoint for incompatible peers, only to log them.
 _NO_EVENTS = PublisherEventCallbacks(use_default_callbacks=False)
@@ -248,6 +250,7 @@ class VerifierNode:
     def _report(self) -> None:
         self._detections.follow_publishers()
         pixels = self._images.report()  # first, as it may add a problem
+        self._check_camera_names()
         report = self._monitor.report(self._detections)
         values = {
             **report.values,
@@ -268,6 +271,15 @@ class VerifierNode:
         array = DiagnosticArray(status=[status])
         array.header.stamp = self._node.get_clock().now().to_msg()
         self._diagnostics.publish(array)
+
+    def _check_camera_names(self) -> None:
+        """Report a parameter that names no camera, once all have had time to show."""
+        names = self._cameras.names
+        if names and self._monitor.counts["messages"] > _NAMES_KNOWN_AFTER:
+            for warning in unused_names(self._messages.verifier.ignore_regions, names):
+                self._monitor.notice(warning)
+            if (name := self._overlay_frame_id) not in ("", *names):
+                self._monitor.notice(f"overlay_frame_id is {name!r}, but {cameras_are(names)}")
 
     def _subscribe_info(self, type_name: str, topic: str, reliability: Any) -> InfoSubscription:
         return InfoSubscription(

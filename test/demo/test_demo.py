@@ -302,7 +302,7 @@ def test_the_nodes_warnings_reach_the_user_and_frames_keep_their_numbers(tmp_pat
 
 def test_the_camera_chain_gives_what_the_detector_and_verify_give(tmp_path, data, capsys):
     images = data / "kitti-tracking/image_02/0000"
-    out, _ = demo(tmp_path, "--camera", images, "--frames", 6, "-o", ".")
+    out, _ = demo(tmp_path, "--camera", images, "--frames", 6, "-o", ".", "--no-appearance")
     assert "6 sent, 6 answered" in out
     succeed(capsys, "verify", tmp_path / "detections.txt", "-o", tmp_path / "offline.txt")
     kept, offline = (

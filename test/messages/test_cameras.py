@@ -112,6 +112,52 @@ def test_a_size_is_shared_only_if_it_names_no_camera():
     assert cameras.size("b") is None
 
 
+def test_a_spare_size_is_no_cameras_if_several_lack_one_or_it_has_images():
+    cameras, wide, tall = seen("a", "b"), Camera(90, 10), Camera(10, 90)
+    cameras.take_size("side", tall, stated=True)
+    assert (cameras.size("a"), cameras.size("b")) == (None, None)
+    cameras.take_size("a", wide, stated=True)
+    cameras.take_size("b", wide, stated=False)
+    assert cameras.size("b") == wide
+
+
+def test_a_camera_that_has_found_nothing_keeps_its_images():
+    cameras = seen("right")
+    assert cameras.source("right", ["left"]) == "left"
+    cameras.parts(cdr.decode(cdr.encode(NOTHING, 5, "left")))
+    assert cameras.source("right", ["left"]) is None
+
+
+def test_an_empty_array_without_a_header_is_the_lone_cameras():
+    [part] = seen("a").parts(cdr.decode(cdr.encode(NOTHING, 5)))
+    assert part.frame_id == "a"
+
+
+def test_cameras_may_take_turns_under_one_arrays_frame_id(rig):
+    rig = rig | {"third": [replace(frame, frame_id="third") for frame in rig["front"]]}
+    messages = [rigs.in_one_array(f) for frames in zip(*rig.values(), strict=True) for f in frames]
+    answers = answered(messages, rig)
+    rigs.assert_as_alone([answer.verified for answer in answers], rig)
+    assert all(len(answer.frames) == 1 for answer in answers)
+
+
+def test_a_lone_cameras_image_has_the_stamp_of_its_array():
+    data = rigs.in_one_array(replace(drive()[0], frame_id="yolo", stamp=9.5), stamp=7)
+    [part] = Cameras().parts(cdr.decode(data))
+    assert part.stamp_ns == 7 * 10**9
+
+
+def test_an_image_that_is_held_gives_the_same_answers_and_is_free_once_released(rig):
+    verifier = Verifier(max_recall_loss=BUDGET)
+    verifier.holds_images = True
+    for frame, expected in zip(rig["front"], rigs.alone(rig["front"]), strict=True):
+        buffer = frame.image.copy()
+        verdict = verifier.verify(replace(frame, image=buffer))
+        verifier.release_images()
+        buffer[:] = 0
+        np.testing.assert_array_equal(verdict.probabilities, expected.probabilities)
+
+
 def test_an_empty_array_is_no_new_camera():
     cameras = Cameras()
     cameras.parts(cdr.decode(rigs.in_one_array(replace(drive()[0], frame_id="optical"))))

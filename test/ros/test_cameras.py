@@ -1,6 +1,7 @@
 """Several cameras and ignore regions in the node, over real DDS."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -98,6 +99,33 @@ def test_images_that_fit_no_camera_are_reported_and_not_used(dds, rig):
         frames = [replace(f, frame_id="side", image=None, camera=None) for f in rig["front"]]
         rigs.assert_as_alone(node.ask(*map(rigs.wire, frames))[0], {"side": frames})
         node.says("no image has the frame_id 'side'")
+
+
+def test_images_that_take_over_under_another_frame_id_are_used(dds, rig):
+    with running_node(dds, **SETTINGS) as node:
+        camera, stamps = node.peer.publisher(Image, f"{node.namespace}/image"), count(100)
+
+        def one_frame(source):
+            frame = replace(rig["front"][0], stamp=next(stamps) / 10, frame_id="")
+            camera.publish(image_of(replace(frame, frame_id=source)))
+            node.peer.spin(0.1)
+            node.ask(rigs.wire(frame))
+
+        for source in ("before", "after"):
+            node.status()
+            used = int(node.status()[1]["frames_with_image"])
+            node.status(
+                lambda _, values, used=used: int(values["frames_with_image"]) > used + 10,
+                partial(one_frame, source),
+            )
+
+
+def test_a_name_that_is_no_cameras_is_reported(dds):
+    names = {"ignore_regions": "front:0,0 9,9", "overlay_frame_id": "front"}
+    with running_node(dds, **SETTINGS, **names, one_camera=True) as node:
+        node.ask(*map(wire, drive()))
+        node.says("an ignore region is for the frame_id 'front', but the one camera has no name")
+        node.says("overlay_frame_id is 'front'")
 
 
 def test_an_ignore_region_is_applied_and_drawn_and_can_be_changed(dds):

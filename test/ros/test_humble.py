@@ -47,7 +47,17 @@ IN_HUMBLE = """
     wait_for_all_acked warning context msg_type
     rclpy.impl.implementation_singleton.rclpy_implementation
 """
-NAMESAKES = {"_depth", "publish(is_frame)", "time"}  # not rclpy's
+# These are not rclpy's.
+NAMESAKES = {
+    "_depth",
+    "bit_length",
+    "from_bytes",
+    "log",
+    "node",
+    "publish(is_frame)",
+    "time",
+    "to_bytes",
+}
 
 
 def rclpy_names(source):

@@ -86,6 +86,7 @@ def test_launch_arguments_reach_the_node_with_their_types_and_mask_nothing_else(
         "class_names": ("[car, person]", ["car", "person"]),
         "image_size": ("", [1242, 375]),
         "network_size": ("640x480", [640, 480]),
+        "ignore_regions": ("[(0,0), (200,40)]", "[(0,0), (200,40)]"),
         "network_fit": ("pad", "pad"),
         "use_sim_time": ("true", True),
     }
@@ -151,7 +152,7 @@ def test_the_kitti_file_configures_a_node_that_sigterm_ends_in_mid_burst(dds):
         request = DescribeParameters.Request(names=list(SPECS))
         described = node.peer.call(DescribeParameters, f"{node.name}/describe_parameters", request)
         live = {d.name for d in described.descriptors if d.description and not d.read_only}
-        assert live == {"prune", "rescore", "max_recall_loss"}
+        assert live == {"prune", "rescore", "max_recall_loss", "ignore_regions", "overlay_frame_id"}
         publisher = node.connect()
         for frame in drive() * 10:
             publisher.publish(wire(frame))

@@ -52,9 +52,9 @@ def test_all_but_scores_and_pruned_boxes_comes_out_as_it_went_in(node):
     frames = fresh()
     arrays = [parse(wire(frame)) for frame in frames]
     for array in arrays:
-        array.header.frame_id = ""
+        array.header.frame_id = "f" * len(array.detections)
         for row, detection in enumerate(array.detections):
-            detection.id, detection.header.frame_id = "é" * row, "f" * row
+            detection.id, detection.header.stamp.nanosec = "é" * row, row
             detection.results[0].pose.covariance[row] = 1.5
     verified, rejected = node.ask(*arrays)
     for array, verdict, *outputs in zip(arrays, verdicts(frames), verified, rejected, strict=True):

@@ -36,7 +36,8 @@ class Rig:
         self.cameras = Cameras(options.camera, options.one_camera)
         for record in bag.records([self.topic]):
             self._stamps_in(record)
-        self._several = len(self.cameras.names) > 1
+        self._known = self.cameras.known
+        self._several = len(self._known) > 1
         self.names = list(self.cameras.names) or [""]
         if options.frame_id is not None:
             if options.frame_id not in self.names:
@@ -47,6 +48,14 @@ class Rig:
             self.names = [options.frame_id]
         self._camera_topics = bag.topics_of(_CAMERA_TYPES)
         self._chosen = bag.requested(options.camera_topic, self._camera_topics)
+        if self._several:
+            for types in ([CAMERA_INFO], [IMAGE, COMPRESSED_IMAGE]):
+                bag.find_frame_ids(bag.topics_of(types), self.names)
+        if self._chosen and not any(map(self._chosen_for, self.names)):
+            raise InputError(
+                f"{bag.path}: {self._chosen} has the frame_id of none of the cameras "
+                f"{', '.join(map(repr, self.names))}, so it is not known whose it is"
+            )
 
     def only_camera(self) -> str:
         """The one chosen camera, for what cannot take several."""
@@ -71,6 +80,9 @@ class Rig:
         for topic in info_topics:
             bag.take_first_info(stream, topic)
         for name, topics in found.items():
+            if self._chosen_for(name) and (info := topics.get(CAMERA_INFO)):
+                for other in bag.frame_ids(info) if self._is_spare(info) else ():
+                    cameras.take_size(name, cameras.stated_size(other), stated=True)
             images = topics.get(IMAGE) or topics.get(COMPRESSED_IMAGE)
             if images and not cameras.stated_size(name):
                 own = filter(self.feed(images, name).has, bag.records([images]))
@@ -80,10 +92,10 @@ class Rig:
 
     def topics(self, name: str) -> dict[str, str]:
         """The topics of one camera, by message type; empty if the bag has none."""
-        bag, chosen, topics = self.bag, self._chosen, self._camera_topics
+        bag, chosen, topics = self.bag, self._chosen_for(name), self._camera_topics
         own = self._own(topics, name)
-        if self._several and not own:  # It must not get those of another.
-            topics = [each for each in topics if not bag.frame_ids(each) & {*self.cameras.names}]
+        if self._several and not own and not chosen:
+            topics = self._spare_for(name, topics)
         # A camera is a namespace. It has one topic of each type: the chosen, else the first.
         spaces: dict[str, dict[str, str]] = {}
         for topic in sorted(topics, key=lambda topic: (topic != chosen, topic not in own, topic)):
@@ -103,15 +115,20 @@ class Rig:
 
     def image_feeds(self) -> dict[str, Feed]:
         """The images in which each camera's boxes were found. None, with a warning, if in doubt."""
-        bag, chosen, feeds = self.bag, self._chosen, {}
-        is_image = chosen and bag.topics[chosen].type != CAMERA_INFO
-        pictures = [chosen] if chosen and is_image else self._picture_topics()
-        for name in self.names if pictures else ():
-            if chosen:
+        bag, pictures, feeds = self.bag, self._picture_topics(), {}
+        for name in self.names:
+            chosen = self._chosen_for(name)
+            if chosen and bag.topics[chosen].type != CAMERA_INFO:
+                found = [chosen]
+            elif not pictures:
+                continue
+            elif chosen:
                 found = [t for t in pictures if camera_namespace(t) == camera_namespace(chosen)]
             else:
                 found = self._of_camera(pictures, name)
-            if len(found) != 1:
+            if not found and self._several:
+                problem = "none has that frame_id"
+            elif len(found) != 1:
                 listed = ", ".join(found or pictures)
                 problem = f"name the detector's with --camera-topic, if it is among {listed}"
             elif not find_spec("cv2"):
@@ -125,7 +142,7 @@ class Rig:
 
     def feed(self, topic: str, name: str) -> Feed:
         """A camera's messages on a topic: those with its frame_id, or all if it is the only one."""
-        by_name = self._several or name in self.bag.frame_ids(topic)
+        by_name = name in self.bag.frame_ids(topic) or (self._several and not self._is_spare(topic))
         return Feed(topic, name if by_name and not self.cameras.one_camera else None)
 
     def records(
@@ -155,6 +172,9 @@ class Rig:
         """Those of the image topics that may be a camera's. Stereo cameras share stamps."""
         infos = self.bag.topics_of([CAMERA_INFO])
         own = self._own(images + infos, name)
+        if self._several and not own:
+            spare = self._spare_for(name, images + infos)
+            images, infos = ([each for each in kind if each in spare] for kind in (images, infos))
         described = {camera_namespace(topic) for topic in own or infos if topic in infos}
         if not own:  # Nothing tells cameras apart, so there must be only one.
             return images if len(described.union(map(camera_namespace, images))) == 1 else []
@@ -162,6 +182,23 @@ class Rig:
         # A detector's debug image has the camera's header, but no camera_info beside it.
         beside_info = [t for t in own_images or images if camera_namespace(t) in described]
         return beside_info or own_images
+
+    def _chosen_for(self, name: str) -> str | None:
+        """The user's camera topic, unless several cameras are read and it is not this one's."""
+        if self._chosen and len(self.names) > 1 and name not in self.bag.frame_ids(self._chosen):
+            return None
+        return self._chosen
+
+    def _is_spare(self, topic: str) -> bool:
+        """Whether a topic is of a single camera, whose frame_id no detections have."""
+        frame_ids = self.bag.frame_ids(topic)
+        return len(frame_ids) == 1 and not frame_ids & self._known
+
+    def _spare_for(self, name: str, topics: list[str]) -> list[str]:
+        """The spare topics, if this is the only camera of a rig that has none of its own."""
+        if all(self._own(topics, other) for other in self._known - {name}):
+            return list(filter(self._is_spare, topics))
+        return []
 
     def _own(self, topics: list[str], name: str) -> list[str]:
         """The topics with a camera's frame_id. A lone camera also goes by that of its arrays."""

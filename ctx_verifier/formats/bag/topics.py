@@ -140,6 +140,16 @@ class Bag(Storage):
             self._frame_ids[topic] = set(found)
         return self._frame_ids[topic]
 
+    def find_frame_ids(self, topics: list[str], wanted: Collection[str]) -> None:
+        """Read on until `frame_ids` has the wanted ones, as a camera may be slow or start late."""
+        missing = set(wanted).difference(*map(self.frame_ids, topics))
+        for record in self.records(topics) if missing and topics else ():
+            if header := header_in(record.data):
+                self._frame_ids[record.topic].add(header[1])
+                missing.discard(header[1])
+                if not missing:
+                    return
+
     def topics_of(self, types: Collection[str]) -> list[str]:
         """The topics of some types that have messages."""
         return [name for name, of in self.topics.items() if of.type in types and self.count(name)]

@@ -38,6 +38,7 @@ class BagSummary:
     """
 
     topic: str
+    frame_ids: list[str]
     frames: int = 0
     boxes: int = 0
     kept: int = 0
@@ -88,7 +89,7 @@ def verify_bag(
         if classify and not feeds:
             raise InputError(f"{source}: has no images for the model's scene term")
         info_topics = rig.describe(messages.stream)
-        summary = BagSummary(topic)
+        summary = BagSummary(topic, rig.names)
         with_boxes, without_image = Counter[str](), Counter[str]()
         with create_bag(target, bag.layout) as writer:
             answers = replace(

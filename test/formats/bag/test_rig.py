@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ctx_verifier import Model
+from ctx_verifier import Detections, Model
 from ctx_verifier.formats.bag import BagOptions
 from ctx_verifier.formats.bag.message_types import IMAGE
 from ctx_verifier.formats.bag.read import read_bag
@@ -74,6 +74,62 @@ def test_a_camera_without_images_does_not_get_the_others(tmp_path, capsys, rig):
     blind = [replace(frame, image=None, camera=None) for frame in rig["rear/optical"]]
     rigs.assert_as_alone(bags.payloads(target, VERIFIED), rig | {"rear/optical": blind})
     assert "'rear/optical'" in printed.err
+
+
+def renamed(rig, **names):
+    return {n: [replace(f, frame_id=names.get(n, n)) for f in run] for n, run in rig.items()}
+
+
+def with_boxes_of(boxes, pictures):
+    """Rows with one rig's detections, and another's images and camera_info."""
+    rows = [row for row in rows_of(pictures, True, False) if row[0] != "/found"]
+    rows += [row for row in rows_of(boxes, True, False) if row[0] == "/found"]
+    return sorted(rows, key=lambda row: row[2])
+
+
+def test_a_camera_that_finds_nothing_does_not_lend_its_images(tmp_path, rig):
+    nothing = Detections([], [], [])
+    boxes = rig | {"front": [replace(frame, detections=nothing) for frame in rig["front"]]}
+    rows = with_boxes_of(boxes, {"front": rig["front"]})
+    [recording] = read_bag(bags.record(tmp_path / "rig", rows))
+    assert (recording.images, recording.frames[0].camera) == (None, None)
+    assert len(recording.frames) == rigs.FRAMES
+
+
+def test_the_one_spare_camera_goes_to_the_one_that_lacks_images(tmp_path, capsys, rig):
+    rows = with_boxes_of(rig, renamed(rig, front="front_optical"))
+    target, _ = verified(capsys, bags.record(tmp_path / "rig", rows))
+    rigs.assert_as_alone(bags.payloads(target, VERIFIED), rig)
+
+
+def test_images_of_other_frame_ids_are_used_only_for_a_chosen_camera(tmp_path, capsys, rig):
+    pictures = renamed(rig, **{"front": "a", "rear/optical": "b"})
+    source = bags.record(tmp_path / "rig", with_boxes_of(rig, pictures))
+    assert not any(each.images or each.frames[0].camera for each in read_bag(source))
+    words = ["review", source, "-o", tmp_path / "page.html", "--camera-topic", "/camera1/image"]
+    assert "not known whose" in refuse(capsys, *words)
+    chosen = BagOptions(camera_topic="/camera1/image", frame_id="rear/optical")
+    [recording] = read_bag(source, chosen)
+    for found, frame in zip(recording.frames_with_images(), rig["rear/optical"], strict=True):
+        assert found.camera == frame.camera
+        np.testing.assert_array_equal(found.image, frame.image)
+
+
+def test_a_camera_may_start_late_on_a_shared_topic(tmp_path, rig):
+    early = rows_of({"front": rig["front"][:5]}, False, False)
+    rows = early + rows_of({name: run[5:] for name, run in rig.items()}, False, False)
+    [recording] = read_bag(bags.record(tmp_path / "rig", rows), BagOptions(frame_id="rear/optical"))
+    assert recording.frames[0].camera == rigs.SIZES["rear/optical"]
+
+
+@pytest.mark.parametrize("command", ["verify", "review"])
+def test_only_a_region_for_no_camera_is_reported(tmp_path, capsys, rig, command):
+    source = bags.record(tmp_path / "rig", rows_of(rig, False, False))
+    regions = f"rear/optical: {BONNET}; frnot: {BONNET}"
+    output = tmp_path / ("out" if command == "verify" else "page.html")
+    printed = succeed(capsys, command, source, "-o", output, "--ignore-region", regions)
+    [warning] = [line for line in printed.err.splitlines() if "ignore region" in line]
+    assert "'frnot', but the boxes have 'front', 'rear/optical'" in warning
 
 
 def test_labels_are_of_one_camera(tmp_path, capsys, data, rig):
