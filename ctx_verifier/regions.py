@@ -57,8 +57,7 @@ def ignored_rows(regions: Iterable[Region], frame: Frame) -> list[int]:
     boxes = frame.detections.boxes
     if frame.camera:  # A region ends at the image's edge, and an unclipped box does not.
         boxes = boxes.clip(0, (frame.camera.width, frame.camera.height) * 2)
-    corners = boxes.tolist()
-    return sorted({row for each in own for row, box in enumerate(corners) if each.holds(*box)})
+    return [row for row, box in enumerate(boxes.tolist()) if any(each.holds(*box) for each in own)]
 
 
 def unused_names(regions: Iterable[Region], frame_ids: Collection[str]) -> list[str]:
