@@ -91,6 +91,18 @@ def verify_bag(
         info_topics = rig.describe(messages.stream)
         summary = BagSummary(topic, rig.names)
         with_boxes, without_image = Counter[str](), Counter[str]()
+
+        def answer(record: Record, images: dict[str, Record]) -> tuple[bytes, bytes]:
+            """Only the bytes outlive it, and not the decoded images."""
+            arrival = record.time / NANOSECONDS
+            given = messages.answer(record.data, arrival, None, _decoder(bag, images))
+            summary.add(given)
+            for reading, verdict in given.frames:
+                if len(verdict.scores) and (name := reading.part.frame_id) in feeds:
+                    with_boxes[name] += 1
+                    without_image[name] += name not in images
+            return given.verified, given.rejected
+
         with create_bag(target, bag.layout) as writer:
             answers = replace(
                 bag.topics[topic], metadata=bag.topics[topic].metadata | {QOS: RELIABLE}
@@ -109,15 +121,9 @@ def verify_bag(
             ):
                 writer.write(record)
                 if record.topic == topic:
-                    arrival = record.time / NANOSECONDS
-                    answer = messages.answer(record.data, arrival, None, _decoder(bag, images))
-                    writer.write(Record(verified, record.time, answer.verified))
-                    writer.write(Record(rejected, record.time, answer.rejected))
-                    summary.add(answer)
-                    for reading, verdict in answer.frames:
-                        if len(verdict.scores) and (name := reading.part.frame_id) in feeds:
-                            with_boxes[name] += 1
-                            without_image[name] += name not in images
+                    kept, pruned = answer(record, images)
+                    writer.write(Record(verified, record.time, kept))
+                    writer.write(Record(rejected, record.time, pruned))
                 elif record.topic in info_topics:
                     bag.take_info(messages.stream, record)
     for name, feed in feeds.items():
