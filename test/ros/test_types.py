@@ -18,12 +18,16 @@ from ctx_verifier.formats.bag.files import Topic
 from ctx_verifier.formats.bag.layouts import layout_of
 from ctx_verifier.messages.detection_types import codec_for
 from ctx_verifier.messages.layout import installed_class
+from ctx_verifier.ros.launching import LAUNCH_FILES
 from support.commands import succeed
 from support.dds import failed_start, running_node
+from support.manual import ROOT, commands, launch_line
 from support.streams import BUDGET, assert_answers, drive, verdicts, wire
 
-CONFIG = Path(__file__).parents[2] / "config"
-FILES = {foreign.YOLO: "yolo_ros.yaml", foreign.AUTOWARE: "autoware.yaml"}
+RECIPES = {
+    foreign.YOLO: ("yolo_ros", "/yolo/detections"),
+    foreign.AUTOWARE: ("autoware", "/perception/object_recognition/detection/rois0"),
+}
 SETTINGS = {"max_recall_loss": BUDGET, "max_delay": 3600}
 WITHOUT_YOLO = """
 import sys
@@ -33,13 +37,13 @@ sys.exit(main())
 """
 
 
-def assert_answered_in_kind(node, kind):
+def assert_answered_in_kind(node, kind, publisher=None):
     frames = foreign.whole_pixels()
     # As objects, so that the installed type support is what writes and reads the bytes.
     sent = [
         deserialize_message(foreign.wire(kind, frame), installed_class(kind)) for frame in frames
     ]
-    for answers, rejected in zip(node.ask(*sent), (False, True), strict=True):
+    for answers, rejected in zip(node.ask(*sent, publisher=publisher), (False, True), strict=True):
         taken = [
             serialize_message(deserialize_message(data, installed_class(kind))) for data in answers
         ]
@@ -55,10 +59,13 @@ def test_the_node_finds_the_type_of_its_topic(dds, foreign_packages, kind):
 
 
 @pytest.mark.parametrize("kind", foreign.TYPES)
-def test_with_a_stacks_file_the_outputs_have_its_type_from_the_start(dds, foreign_packages, kind):
-    arguments = ("--params-file", str(CONFIG / FILES[kind]))
-    with running_node(dds, *arguments, **SETTINGS, kind=installed_class(kind)) as node:
-        assert_answered_in_kind(node, kind)
+def test_a_stacks_recipe_has_its_type_from_the_start(dds, foreign_packages, kind):
+    name, topic = RECIPES[kind]
+    lines = map(launch_line, commands("docs/stacks.md", "ros2 launch ctx_verifier"))
+    [(file, given)] = [line for line in lines if line[1].get("params_file") == name]
+    [process] = LAUNCH_FILES[file].processes(given, ROOT / "config")
+    with running_node(dds, *process.ros_arguments, **SETTINGS, kind=installed_class(kind)) as node:
+        assert_answered_in_kind(node, kind, node.peer.publisher(installed_class(kind), topic))
 
 
 def test_a_missing_package_stops_the_start_with_one_line(dds):
