@@ -139,7 +139,7 @@ while "128x36" not in str(reports):
 
 @pytest.mark.parametrize("topic", ["image", "image/compressed"])
 def test_images_arrive_through_a_discovery_server(dds, topic):
-    path = os.pathsep.join([os.environ["PATH"], f"{sys.prefix}/bin"])
+    path = os.pathsep.join([f"{sys.prefix}/bin", os.environ["PATH"]])
     server = shutil.which("fast-discovery-server", path=path) or lacking("fast-discovery-server")
     with socket.socket(type=socket.SOCK_DGRAM) as free:
         free.bind(("127.0.0.1", 0))

@@ -86,11 +86,18 @@ class Peer:
     def call(self, kind, service, request):
         client = self.node.create_client(kind, service)
         self.until(client.service_is_ready)
+        # A server that has yet to discover this client drops its response, so ask again.
+        futures = []
+
+        def ask():
+            futures.append(client.call_async(request))
+            deadline = time.monotonic() + 2
+            self.until(lambda: futures[-1].done() or time.monotonic() > deadline)
+
         self.spin(0.1)
-        future = client.call_async(request)
-        self.until(future.done)
+        answered = self.until(lambda: [future for future in futures if future.done()], ask)
         self.node.destroy_client(client)
-        return future.result()
+        return answered[0].result()
 
     def close(self):
         self._executor.shutdown()
