@@ -48,15 +48,16 @@ def test_a_drive_from_stamp_zero_gives_the_verdicts_of_the_python_api(node):
     assert_answers(verified, verdicts(drive()), rejected)
 
 
-def test_all_but_scores_and_pruned_boxes_comes_out_as_it_went_in(node):
+def test_all_but_scores_and_pruned_boxes_comes_out_as_it_went_in(dds):
     frames = fresh()
     arrays = [parse(wire(frame)) for frame in frames]
     for array in arrays:
-        array.header.frame_id = "f" * len(array.detections)
+        array.header.frame_id = ""
         for row, detection in enumerate(array.detections):
-            detection.id, detection.header.stamp.nanosec = "é" * row, row
+            detection.id, detection.header.frame_id = "é" * row, "f" * row
             detection.results[0].pose.covariance[row] = 1.5
-    verified, rejected = node.ask(*arrays)
+    with running_node(dds, **SETTINGS, one_camera=True) as node:
+        verified, rejected = node.ask(*arrays)
     for array, verdict, *outputs in zip(arrays, verdicts(frames), verified, rejected, strict=True):
         for data, rows in zip(outputs, (verdict.keep, verdict.rejected), strict=True):
             found = parse(data)

@@ -424,7 +424,7 @@ def test_the_bag_is_never_held_in_memory(tmp_path, storage):
     tracemalloc.start()
     verify_bag(source, tmp_path / "out", verifier)
     tracemalloc.stop()
-    assert len(held) == 40 and max(held) < sum(len(row[3]) for row in rows) / 3
+    assert len(held) == 40 and max(held) < sum(len(row[3]) for row in rows) / 4
 
 
 def test_an_unstamped_stream_ages_by_receive_time(tmp_path):
