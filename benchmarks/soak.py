@@ -9,7 +9,7 @@ import numpy as np
 from node_rig import FPS, VERIFIER, Client, crowd, megabytes, parser_for, private_node, started
 
 from ctx_verifier import Detections
-from ctx_verifier.demo.street import street_recording
+from ctx_verifier.demo.street_detector import detected_street
 from ctx_verifier.messages import cdr
 from ctx_verifier.screening import MAX_BOXES
 
@@ -80,7 +80,7 @@ def main():
     parser.add_argument("--generated", action="store_true", help="a generated street, not MOT17")
     args = parser.parse_args()
     if args.generated:
-        frames = [frame.detections for frame in street_recording().frames]
+        frames = [frame.detections for frame in detected_street().frames]
     else:
         frames = crowd(args.data)
     with private_node() as node, started(VERIFIER, "/soak") as process:

@@ -26,7 +26,6 @@ MAX_MAGNITUDE = 1e6  # Of a coordinate or a score.
 MAX_IMAGE_SIDE = 32_000  # Pixels. OpenCV cuts no crops from much larger images.
 MIN_SIDE = 1e-3  # Pixels. A thinner box has no area.
 SCORE_SCALES = ("probability", "percent", "logit", "margin")
-_MISPLACED = (notices.FractionalBoxes, notices.BoxesOutside)  # Boxes that are not in image pixels.
 
 _FULL_SCORE = {"probability": 1.0, "percent": 100.0}  # The other scales have no ends.
 _CERTAIN = 1e-12  # Keeps the log odds of the lowest and highest score finite: they are +-27.6.
@@ -108,7 +107,7 @@ def scale_for_fitting(frames: Sequence[Frame], stated: str | None) -> str:
         notice
         for frame in with_boxes
         for notice in screen(frame).notices
-        if isinstance(notice, _MISPLACED)
+        if isinstance(notice, (notices.FractionalBoxes, notices.BoxesOutside))
     ]
     if len(faults) > _MAX_MISPLACED_SHARE * len(with_boxes):
         raise InputError(

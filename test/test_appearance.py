@@ -16,13 +16,13 @@ from ctx_verifier import (
     notices,
     train,
 )
-from ctx_verifier.demo.street import street_recording
 from ctx_verifier.evaluation.evaluate import evaluate
 from ctx_verifier.formats.read_options import ReadOptions
 from ctx_verifier.formats.sources import read_recordings
 from support.models import assert_same, changed, joined, run, ruthless, trained
 from support.needs import need
 from support.networks import colour_network, picture_of
+from support.street import street_recording
 
 need("cv2")
 import cv2

@@ -32,7 +32,6 @@ from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
 from ctx_verifier import InputError, Model, Verifier
-from ctx_verifier.demo.street import street_recording
 from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.messages import cdr
 from ctx_verifier.ros.launching import DEFAULTS, LAUNCH_FILES, params_file
@@ -41,6 +40,7 @@ from support.commands import succeed, write_streets
 from support.dds import PATIENCE, Peer, private_dds
 from support.manual import ROOT, commands, copy_sources, launch_line
 from support.streams import wire
+from support.street import street_recording
 
 needs_launch = pytest.mark.skipif(
     not (find_spec("launch_ros") and shutil.which("ros2")), reason="needs ros2 launch"

@@ -11,7 +11,15 @@ import numpy as np
 from ctx_verifier.arrays import Bools, Floats, Pixels
 from ctx_verifier.demo.tally import Counts, Side, Tally
 from ctx_verifier.frames import KITTI_CAMERA, Camera, Verdict
-from ctx_verifier.images.overlay import KEPT, PASSED, REJECTED, Mark, draw_marks, draw_region
+from ctx_verifier.images.overlay import (
+    KEPT,
+    MAX_NAME,
+    PASSED,
+    REJECTED,
+    Mark,
+    draw_marks,
+    draw_region,
+)
 from ctx_verifier.regions import Region
 
 Colour = tuple[int, int, int]  # blue, green, red
@@ -24,7 +32,6 @@ _STACKED_FROM = 2.0  # an image's width over its height, from which raw goes abo
 _LINE_HEIGHT, _MARGIN = 26, 8
 _WHITE, _DIM, _BACKGROUND, _NO_IMAGE = (255, 255, 255), (170, 170, 170), 28, 64
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
-_MAX_NAME = 24  # letters of a class name in a caption
 
 
 def draw_comparison(
@@ -51,7 +58,7 @@ def draw_comparison(
 
     raw, verified = sides
     found, boxes, nothing = verdict.input, zoom * verdict.input.boxes, np.zeros_like(raw.passes)
-    names = [name[:_MAX_NAME] for name in found.classes]
+    names = [name[:MAX_NAME] for name in found.classes]
     raw_marks = _marks(boxes, names, found.scores, raw, gained=nothing)
     marks = _marks(boxes, names, verdict.scores, verified, gained=~raw.passes)
     marks += [

@@ -20,7 +20,7 @@ from ctx_verifier.regions import Region
 # Blue, green, red. Orange and blue stay apart for colour-blind eyes.
 KEPT, REJECTED, PASSED = (255, 190, 60), (0, 110, 255), (190, 190, 190)
 _REGION_TINT = 0.25  # how much of an ignore region's colour lies over the image
-_MAX_NAME = 24  # letters of a class name in a caption
+MAX_NAME = 24  # letters of a class name in a caption
 
 IMAGE_WAIT_SECONDS = 0.5  # how long a drawing waits for its image
 _MAX_DRAWINGS = 16  # how many may wait at once
@@ -76,7 +76,7 @@ def marks_of(verdict: Verdict) -> list[Mark]:
     boxes, scores = verdict.input.boxes.tolist(), verdict.scores.tolist()
     reasons, judged = verdict.reasons, verdict.judged.tolist()
     for row, is_rejected in enumerate(verdict.rejected.tolist()):
-        name = verdict.input.classes[row][:_MAX_NAME]
+        name = verdict.input.classes[row][:MAX_NAME]
         if is_rejected:
             rejected.append(Mark(boxes[row], REJECTED, f"{name}: {reasons.get(row, 'rejected')}"))
         else:

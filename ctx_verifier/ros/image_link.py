@@ -299,8 +299,8 @@ class ImageLink:
 
     def _was_replaced(self, source: str) -> bool:
         others = (self._tallies[other] for other in self._numbers)
-        gave_way = any(map(self._tallies[source].gave_way_to, others))
-        return gave_way and source not in self._cameras.names
+        gave_way_to = self._tallies[source].gave_way_to
+        return source not in self._cameras.names and any(map(gave_way_to, others))
 
     def _check_scene_model(self) -> None:
         """Wait for the process's first result, so that a bad classifier stops start-up."""

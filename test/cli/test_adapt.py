@@ -7,12 +7,12 @@ import pytest
 
 from ctx_verifier import InputError, Model, adapt
 from ctx_verifier.cli.main import main
-from ctx_verifier.demo.street import street_recording
 from ctx_verifier.evaluation.evaluate import evaluate
 from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.frames import KITTI_CAMERA, Camera
 from support.commands import refuse, snapshot, succeed, write_streets
 from support.models import as_logits, assert_same, joined, run, unseen_drive, with_frames
+from support.street import street_recording
 
 FRAMES = unseen_drive().frames
 

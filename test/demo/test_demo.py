@@ -22,7 +22,6 @@ import psutil
 
 from ctx_verifier import Detections
 from ctx_verifier.demo.panels import GAINED, WIDTH, WRONG
-from ctx_verifier.demo.street import street_recording
 from ctx_verifier.formats.bag import BagOptions
 from ctx_verifier.formats.read_options import ReadOptions
 from ctx_verifier.formats.sources import read_recordings
@@ -32,6 +31,7 @@ from support import foreign, rigs
 from support.commands import refuse, snapshot, succeed, write_streets
 from support.kitti_files import tracking_row, write
 from support.onnx import write_detector
+from support.street import street_recording
 
 GREEN = np.full((375, 1242, 3), (0, 160, 0), dtype=np.uint8)
 PATIENCE = 180  # only ever spent by a failing test

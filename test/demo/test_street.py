@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 
 from ctx_verifier import Model, Verifier
-from ctx_verifier.demo.street import CAR, HORIZON, Actor, label, street_actors, street_recording
+from ctx_verifier.demo.street import CAR, HORIZON, Actor, label, street_actors
 from ctx_verifier.demo.street_detector import detected_street
 from ctx_verifier.evaluation.matching import FALSE, TRUE, match
 from ctx_verifier.formats.read_options import ReadOptions
 from ctx_verifier.formats.sources import read_recordings
 from ctx_verifier.geometry import ious
 from support.needs import need
+from support.street import street_recording
 
 
 def every_box(recording):

@@ -3,10 +3,10 @@ from itertools import groupby
 import numpy as np
 
 from ctx_verifier import Detections, Frame, Recording, Verifier
-from ctx_verifier.demo.street import street_recording
 from ctx_verifier.evaluation.cards import MAX_CARDS, review_cards
 from ctx_verifier.evaluation.runs import verify_recordings
 from ctx_verifier.frames import Verdict
+from support.street import street_recording
 from support.verdicts import verdict_on
 
 BOX = (20, 20, 60, 60)

@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 
 from ctx_verifier import Verifier
-from ctx_verifier.demo.street import street_recording
 from ctx_verifier.evaluation import runs
 from support.models import assert_same, run, with_frames
+from support.street import street_recording
 
 
 def track_pattern(verdicts):

@@ -4,9 +4,9 @@ from dataclasses import replace
 import pytest
 
 from ctx_verifier import Detections, Frame
-from ctx_verifier.demo.street import street_recording
 from ctx_verifier.errors import InputError
 from ctx_verifier.formats.marks import Mark, read_marks, write_marks
+from support.street import street_recording
 
 DRIVES = [street_recording(seed, 10) for seed in range(3)]
 MARKS = [Mark(1, [(0, 1), (2, 0)], "ghost", True), Mark(0, [(9, 0)], "real", False)]

@@ -15,7 +15,6 @@ from std_msgs.msg import Header
 
 from ctx_verifier import Detections, Settings, train
 from ctx_verifier.decision.rescoring import Rescoring
-from ctx_verifier.demo.street import street_recording
 from ctx_verifier.frames import KITTI_CAMERA
 from ctx_verifier.images.scene import SceneClassifier
 from ctx_verifier.papers.oramas.method import CautiousSettings
@@ -23,6 +22,7 @@ from ctx_verifier.ros.image_messages import image_message
 from support.dds import failed_start, running_node
 from support.onnx import write_colour_classifier
 from support.streams import BUDGET, assert_answers, drive, verdicts, wire
+from support.street import street_recording
 
 SETTINGS = {"max_recall_loss": BUDGET, "image_size": [1242, 375], "max_delay": 3600}
 

@@ -1,8 +1,8 @@
 """Running `ctx-verifier` in this process, on a generated street."""
 
 from ctx_verifier.cli.main import main
-from ctx_verifier.demo.street import street_recording
 from support.kitti_files import write_recording
+from support.street import street_recording
 
 
 def write_streets(root, seeds=(0, 1), frames=40):

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ctx_verifier.demo.street import street_recording
 from ctx_verifier.evidence.view import View
 from ctx_verifier.frames import KITTI_CAMERA
 from ctx_verifier.training.data import examples_of
+from support.street import street_recording
 
 CLASSES = ("car", "pedestrian")
 

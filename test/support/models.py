@@ -7,7 +7,7 @@ import numpy as np
 
 from ctx_verifier import Detections, Settings, Verifier, train
 from ctx_verifier.decision.budget import Budget
-from ctx_verifier.demo.street import street_recording
+from support.street import street_recording
 
 
 @cache

@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 
 from ctx_verifier import Detections, Frame, Verifier
-from ctx_verifier.demo.street import street_recording
 from ctx_verifier.messages import cdr
+from support.street import street_recording
 
 BUDGET = 0.1  # wide, so that any sound model prunes something
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from ctx_verifier import Labels
-from ctx_verifier.demo.street import street_recording
 from ctx_verifier.evidence.network import COVERS, FIT, INSIDE
 from ctx_verifier.training import crops
 from ctx_verifier.training.crops import LabelledSet, answers, batches, kinds_of
 from support.needs import need
 from support.networks import picture_of
+from support.street import street_recording
 
 KINDS = (("car", "van"), ("pedestrian",))
 LABELS = Labels([[0, 0, 100, 100], [300, 0, 400, 100]], ["Van", "DontCare"])

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from ctx_verifier import Camera, Detections, Labels, Model, adapt
-from ctx_verifier.demo.street import street_recording
 from ctx_verifier.evaluation.cards import review_cards
 from ctx_verifier.evaluation.evaluate import evaluate
 from ctx_verifier.evaluation.matching import covers
@@ -16,6 +15,7 @@ from ctx_verifier.formats.sources import read_recordings
 from support.commands import refuse, succeed
 from support.models import assert_same, changed, joined, run, with_frames
 from support.needs import need
+from support.street import street_recording
 
 STICKER = [60.0, 172, 150, 236]  # On the windscreen, where a car of its size might be.
 BUNDLED = Model.bundled()

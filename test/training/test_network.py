@@ -7,12 +7,12 @@ import pytest
 
 torch = pytest.importorskip("torch", reason="needs the `build` extra")
 
-from ctx_verifier.demo.street import street_recording
 from ctx_verifier.evidence.appearance import Appearance
 from ctx_verifier.evidence.network import crops_of, standardised
 from ctx_verifier.training.crops import LabelledSet
 from ctx_verifier.training.network import build_network, exported, pretrained_module
 from support.networks import RED, painted, picture_of
+from support.street import street_recording
 
 
 def test_the_exported_network_answers_as_pytorch_does():

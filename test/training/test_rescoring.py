@@ -7,11 +7,11 @@ import pytest
 
 from ctx_verifier import Verdict
 from ctx_verifier.decision.pruning import Problem
-from ctx_verifier.demo.street import street_recording
 from ctx_verifier.evaluation.evaluate import evaluate
 from ctx_verifier.training.data import Fitted, HeldOut, TrainingSet
 from ctx_verifier.training.rescoring import fit_rescoring
 from support.models import trained
+from support.street import street_recording
 
 DRIVES = [street_recording(seed, 100) for seed in range(3)]
 DATA = TrainingSet.of(DRIVES, ("car", "pedestrian"), "probability", "driving")

@@ -5,7 +5,6 @@ import pytest
 
 from ctx_verifier import Detections, Frame, InputError, Labels, Model, Recording, Settings
 from ctx_verifier.arrays import sigmoid
-from ctx_verifier.demo.street import street_recording
 from ctx_verifier.evaluation.evaluate import evaluate
 from ctx_verifier.frames import KITTI_CAMERA
 from ctx_verifier.training.train import train
@@ -19,6 +18,7 @@ from support.models import (
     unseen_drive,
     with_frames,
 )
+from support.street import street_recording
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 ONE_JOB = Settings(jobs=1)

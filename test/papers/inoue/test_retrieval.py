@@ -8,10 +8,10 @@ import pytest
 
 from ctx_verifier import Settings, train
 from ctx_verifier.arrays import sigmoid
-from ctx_verifier.demo.street import street_recording
 from ctx_verifier.errors import InputError
 from ctx_verifier.papers.inoue.retrieval import Pair, retrieve
 from ctx_verifier.screening import Screen
+from support.street import street_recording
 
 
 @pytest.fixture(scope="module")
