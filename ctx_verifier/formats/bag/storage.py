@@ -76,7 +76,8 @@ class Storage:
         """
         for path, file in self._files.items():
             listed, read = sum(self._counts[path][topic] for topic in set(topics)), 0
-            with _explained(path):
+            # Not `_explained`: on Python 3.10 it would keep an abandoned reader's last record.
+            try:
                 for record in file.records(topics, since):
                     read += 1
                     if self._compressed_messages:
@@ -84,6 +85,8 @@ class Storage:
                     yield record
                 if since is None and read != listed:
                     raise ValueError(f"it lists {listed} messages, but {read} were found")
+            except Exception as error:
+                raise _unreadable(path, error) from error
 
     def extras(self) -> Iterator[mcap.Attachment | mcap.Metadata]:
         """What mcap files hold besides messages."""
@@ -202,5 +205,9 @@ def _explained(path: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # damage surfaces as any error of mcap, SQLite or a decompressor
-        cause = repr(error) if isinstance(error, LookupError) or not str(error) else error
-        raise InputError(f"{path}: cannot read this bag: {cause}") from error
+        raise _unreadable(path, error) from error
+
+
+def _unreadable(path: Path, error: Exception) -> InputError:
+    cause = repr(error) if isinstance(error, LookupError) or not str(error) else error
+    return InputError(f"{path}: cannot read this bag: {cause}")
